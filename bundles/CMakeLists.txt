@@ -1,0 +1,1 @@
+attest_layer(bundles USES reference oracles)

@@ -1,0 +1,1 @@
+attest_layer(fuzz USES reference oracles kernels bundles)

@@ -1,0 +1,1 @@
+attest_layer(kernels USES reference)

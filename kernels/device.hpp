@@ -1,0 +1,75 @@
+// Memory and launches. An engine does not know which device it is on.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "attest/kernels/launch.hpp"
+#include "attest/reference/case.hpp"
+#include "attest/reference/verdict.hpp"
+
+namespace attest {
+
+struct Layout;
+
+struct Binding {
+  BufferId id;
+  std::string name;
+  SparseBuffer* bytes = nullptr;
+  bool writable = false;
+  uint64_t alignment = 256;
+  const Layout* layout = nullptr;  // if it is a tensor: which bytes are elements and which are gaps
+};
+
+// The order in which waves and workgroups advance. Only Fair is what hardware is expected to do.
+enum class Schedule { Fair, Ascending, Descending, Shuffled };
+
+struct RunOptions {
+  int threads = 1;
+  Placement placement;
+  uint64_t seed = 0;  // of the placement and of a shuffled schedule
+  Schedule schedule = Schedule::Fair;
+  // Bounds, waits and the instruction budget are always checked. This adds races and uninitialised data.
+  bool sanitize = false;
+};
+
+// Something a device saw a kernel do.
+struct Diagnostic {
+  Verdict verdict = Verdict::Fail;  // Fail, Hazard or Unjudged
+  FaultKind kind = FaultKind::Crash;
+  std::string message;
+  std::string kernel;               // CodeObject::name
+  std::optional<uint64_t> address;  // of the instruction, as llvm-objdump shows it
+  std::string instruction;
+  Dim3 workgroup{};
+  int wave = 0;
+  std::optional<BufferId> buffer;  // the one accessed, or the nearest
+  int64_t byte_offset = 0;         // from that buffer's start
+};
+
+struct RunReport {
+  std::vector<Diagnostic> diagnostics;                // in an order that does not depend on the thread count
+  std::map<std::string, std::vector<bool>> coverage;  // per code object, whether each basic block ran
+  uint64_t instructions = 0;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+  virtual std::string name() const = 0;
+  // Runs the launches in order. Results are in the bindings afterwards. What a kernel does wrong is reported,
+  // never thrown.
+  virtual RunReport run(std::span<const Binding> bindings, std::span<const Launch> launches,
+                        const RunOptions& options) = 0;
+};
+
+// `name` is "cpu" and `arch` "gfx942" or "gfx950". Throws InputError for an unknown name, and Unsupported if
+// this build or machine lacks the device.
+std::unique_ptr<Device> open_device(const std::string& name, const std::string& arch);
+
+}  // namespace attest

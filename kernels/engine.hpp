@@ -1,0 +1,84 @@
+// What is under test. An engine declines a problem, or routes it to kernels and plans their launches.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "attest/kernels/device.hpp"
+#include "attest/kernels/launch.hpp"
+#include "attest/reference/feature.hpp"
+#include "attest/reference/numerics.hpp"
+#include "attest/reference/problem.hpp"
+#include "attest/reference/tensor_data.hpp"
+
+namespace attest {
+
+struct Decline {
+  std::string cause;   // a stable key, such as "head_size"
+  std::string detail;  // the field and the value at fault
+};
+
+struct RoutedKernel {
+  std::string name;
+  std::string hash;
+};
+
+struct Route {
+  std::vector<RoutedKernel> kernels;  // the one that does the main work first
+  Numerics numerics;
+};
+
+using Routing = std::variant<Decline, Route>;
+
+struct OptionSpec {
+  std::string name;
+  std::vector<std::string> values;  // the first is the default
+  std::string help;
+};
+
+// What a kernel declares about itself, so that a campaign can aim at it and at its tile edges. Only a hint:
+// route() decides.
+struct KernelProfile {
+  std::string name;  // as in Route::kernels
+  Options options;   // that select it
+  Features required;
+  Features optional;
+  std::vector<DataType> types;
+  std::vector<DataType> output_types;                   // empty: the input's
+  std::vector<std::pair<int64_t, int64_t>> head_sizes;  // Dqk and Dv
+  std::vector<int64_t> group_sizes;                     // Hq / Hk; empty: any
+  std::vector<int64_t> page_sizes;                      // empty: any
+  int64_t query_tile = 64;
+  int64_t key_tile = 64;
+  int64_t query_limit = 0;  // the largest Sq; 0: none
+};
+
+// All methods may be called from several threads at once.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  virtual std::vector<OptionSpec> options() const { return {}; }
+  virtual std::vector<KernelProfile> profiles() const = 0;
+
+  // Needs no device and no tensor data, and takes microseconds. Options are in problem.spec.options.
+  virtual Routing route(const Problem& problem) const = 0;
+
+  // For a problem that routes. `data` is null when only the launches are wanted: scratch is then sized, not filled.
+  virtual Plan plan(const Problem& problem, const TensorData* data, const Sample& sample) const = 0;
+
+  // Leaves the outputs in `data`. The default runs plan() on the device.
+  virtual RunReport execute(const Problem& problem, TensorData& data, const Sample& sample, Device& device,
+                            const RunOptions& options) const;
+};
+
+// The value of an option in a problem, or its default.
+std::string option_value(const Problem& problem, const OptionSpec& option);
+
+// `spec` is as on the command line: "builtin", "builtin:fault=NAME", "aiter:DIR". Throws InputError.
+std::unique_ptr<Engine> open_engine(const std::string& spec, const std::string& arch);
+
+}  // namespace attest

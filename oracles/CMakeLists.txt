@@ -1,0 +1,1 @@
+attest_layer(oracles USES reference)

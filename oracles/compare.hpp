@@ -1,0 +1,34 @@
+// Judges a kernel's output bytes against the oracle (rules 31-34).
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attest/oracles/oracle.hpp"
+#include "attest/reference/numerics.hpp"
+#include "attest/reference/verdict.hpp"
+
+namespace attest {
+
+// The worst element of one kind in one output.
+struct Mismatch {
+  FaultKind kind = FaultKind::WrongValue;  // or Unwritten, StrayWrite
+  Port port = Port::O;
+  std::optional<Index4> index;  // none for a byte outside every element
+  int64_t element_offset = 0;
+  double expected = 0;
+  double actual = 0;
+  double bound = 0;
+  int64_t count = 0;    // elements like it
+  std::string summary;  // one line with the tensor, the index, both values and the bound
+};
+
+struct Comparison {
+  std::vector<Mismatch> mismatches;
+  double worst_ratio = 0;  // the largest error / bound among elements that pass
+};
+
+Comparison compare(const Problem& problem, const Expected& expected, const Numerics& numerics, const TensorData& data);
+
+}  // namespace attest

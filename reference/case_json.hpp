@@ -1,0 +1,20 @@
+// The case file: format "attest-case" (docs/formats.md).
+#pragma once
+
+#include <filesystem>
+
+#include "attest/reference/case.hpp"
+#include "attest/reference/json.hpp"
+
+namespace attest {
+
+bool is_case_document(const JsonField& document);
+Case read_case(const JsonField& document);
+Json case_to_json(const Case& spec);
+void save_case(const std::filesystem::path& path, const Case& spec);
+
+// A superset of hipDNN's `free`, `fixed` and `values` recipes.
+Recipe read_recipe(const JsonField& field);
+Json recipe_to_json(const Recipe& recipe);
+
+}  // namespace attest

@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# attest_tests(FOLDER library...) builds tests/FOLDER/**/*_test.cpp into one program, FOLDER_tests, with the
+# folder's other .cpp files as its helpers. Tests run in the repository root.
+function(attest_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  string(REPLACE "/" "_" target ${folder}_tests)
+  add_executable(${target} ${sources})
+  attest_compile_settings(${target})
+  # Optimising test bodies costs more build time than it saves at run time.
+  target_compile_options(${target} PRIVATE -O0)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${target} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+attest_tests(reference attest_reference)
+attest_tests(oracles attest_oracles)
+attest_tests(kernels attest_kernels)
+attest_tests(bundles attest_bundles)
+attest_tests(fuzz attest_fuzz)
