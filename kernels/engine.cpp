@@ -22,6 +22,10 @@ Binding bind_tensor(const Problem& problem, Uid uid, SparseBuffer& bytes) {
 RunReport Engine::execute(const Problem& problem, TensorData& data, const Sample& sample, Device& device,
                           const RunOptions& options) const {
   Plan planned = plan(problem, &data, sample);
+  return run_plan(problem, data, planned, device, options);
+}
+
+RunReport run_plan(const Problem& problem, TensorData& data, Plan& planned, Device& device, const RunOptions& options) {
   std::vector<Binding> bindings;
   bindings.reserve(data.size() + planned.scratch.size());
   for (auto& [uid, bytes] : data) bindings.push_back(bind_tensor(problem, uid, bytes));

@@ -63,6 +63,8 @@ class Engine {
 
   virtual std::vector<OptionSpec> options() const { return {}; }
   virtual std::vector<KernelProfile> profiles() const = 0;
+  // The kernels that the engine ships and no graph reaches, each with the reason.
+  virtual std::vector<std::pair<std::string, std::string>> left_out() const { return {}; }
 
   // Needs no device and no tensor data, and takes microseconds. Options are in problem.spec.options.
   virtual Routing route(const Problem& problem) const = 0;
@@ -74,6 +76,9 @@ class Engine {
   virtual RunReport execute(const Problem& problem, TensorData& data, const Sample& sample, Device& device,
                             const RunOptions& options) const;
 };
+
+// Runs a plan on the tensors in `data`. The plan's scratch buffers keep what the kernels wrote to them.
+RunReport run_plan(const Problem& problem, TensorData& data, Plan& planned, Device& device, const RunOptions& options);
 
 // The value of an option in a problem, or its default.
 std::string option_value(const Problem& problem, const OptionSpec& option);

@@ -1,0 +1,92 @@
+#include "attest/kernels/engines/aiter/aiter_engine.hpp"
+
+#include <fmt/core.h>
+
+#include "attest/kernels/engines/aiter/family.hpp"
+#include "attest/kernels/engines/aiter/options.hpp"
+
+namespace attest {
+namespace {
+
+using aiter::Family;
+
+const std::string kLatentFolder = "mla";
+
+const std::string& folder_for(const Problem& problem) {
+  if (problem.is_backward()) return aiter::kBackwardFolder;
+  const bool paged = problem.has(Port::PageTableK) || problem.has(Port::PageTableV);
+  return paged ? aiter::kPagedFolder : aiter::kForwardFolder;
+}
+
+class AiterEngine final : public Engine {
+ public:
+  AiterEngine(const std::filesystem::path& dir, const std::string& arch) : tree_(dir, arch) {
+    // The tables of other architectures go with other launch rules.
+    if (arch != "gfx942" && arch != "gfx950") return;
+    add(aiter::kForwardFolder, aiter::open_forward(tree_));
+    add(aiter::kBackwardFolder, aiter::open_backward(tree_));
+    add(aiter::kPagedFolder, aiter::open_paged(tree_));
+  }
+
+  std::vector<OptionSpec> options() const override { return aiter::option_specs(); }
+
+  std::vector<KernelProfile> profiles() const override {
+    std::vector<KernelProfile> all;
+    for (const auto& [folder, family] : families_) {
+      for (KernelProfile& profile : family->profiles()) all.push_back(std::move(profile));
+    }
+    return all;
+  }
+
+  std::vector<std::pair<std::string, std::string>> left_out() const override {
+    std::map<std::string, std::string> reasons;
+    for (const auto& [folder, family] : families_) {
+      reasons.merge(family->left_out());
+      for (const std::string& name : tree_.code_objects(folder)) reasons.emplace(name, "no table names it");
+    }
+    for (const std::string& name : tree_.code_objects(kLatentFolder)) {
+      reasons.emplace(name, "latent attention, whose K and V share one compressed cache, is not launched");
+    }
+    for (const KernelProfile& profile : profiles()) reasons.erase(profile.name);
+    return {reasons.begin(), reasons.end()};
+  }
+
+  Routing route(const Problem& problem) const override {
+    const auto found = families_.find(folder_for(problem));
+    if (found == families_.end()) {
+      return Decline{"arch", fmt::format("arch is {}, which has no {} kernels", tree_.arch(), folder_for(problem))};
+    }
+    return found->second->route(problem);
+  }
+
+  Plan plan(const Problem& problem, const TensorData* data, const Sample& sample) const override {
+    return family_for(problem).plan(problem, data, sample);
+  }
+
+  RunReport execute(const Problem& problem, TensorData& data, const Sample& sample, Device& device,
+                    const RunOptions& options) const override {
+    const Family& family = family_for(problem);
+    family.prepare(problem, sample, data);
+    Plan planned = family.plan(problem, &data, sample);
+    RunReport report = run_plan(problem, data, planned, device, options);
+    family.finish(problem, sample, planned, data);
+    return report;
+  }
+
+ private:
+  void add(const std::string& folder, std::unique_ptr<Family> family) {
+    if (family) families_.emplace(folder, std::move(family));
+  }
+  const Family& family_for(const Problem& problem) const { return *families_.at(folder_for(problem)); }
+
+  aiter::Tree tree_;
+  std::map<std::string, std::unique_ptr<Family>> families_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> open_aiter_engine(const std::filesystem::path& dir, const std::string& arch) {
+  return std::make_unique<AiterEngine>(dir, arch);
+}
+
+}  // namespace attest

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "attest/kernels/engines/aiter/masks.hpp"
+
+namespace attest::aiter {
+
+// The rows of a table that may still serve a problem. Narrowing them one column at a time lets a decline name the
+// first column that nothing matches.
+template <class Row>
+class Candidates {
+ public:
+  explicit Candidates(const std::vector<Row>& table) {
+    rows_.reserve(table.size());
+    for (const Row& row : table) rows_.push_back(&row);
+  }
+
+  const std::vector<const Row*>& rows() const { return rows_; }
+
+  // False, with nothing dropped, if no row matches.
+  template <class Predicate>
+  bool keep(const Predicate& matches) {
+    const auto differs = [&](const Row* row) { return !matches(*row); };
+    if (std::all_of(rows_.begin(), rows_.end(), differs)) return false;
+    std::erase_if(rows_, differs);
+    return true;
+  }
+
+  // Keeps the first of `masks` that some row has.
+  bool keep_mask(const std::vector<Mask>& masks) {
+    for (const Mask mask : masks) {
+      if (keep([&](const Row& row) { return row.mask == mask; })) return true;
+    }
+    return false;
+  }
+
+ private:
+  std::vector<const Row*> rows_;
+};
+
+}  // namespace attest::aiter

@@ -1,0 +1,40 @@
+// The kernels of one folder of the tree, with the rules of their launcher.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "attest/kernels/engine.hpp"
+#include "attest/kernels/engines/aiter/tree.hpp"
+
+namespace attest::aiter {
+
+inline const std::string kForwardFolder = "fmha_v3_fwd";
+inline const std::string kBackwardFolder = "fmha_v3_bwd";
+inline const std::string kPagedFolder = "pa";
+
+class Family {
+ public:
+  virtual ~Family() = default;
+
+  virtual std::vector<KernelProfile> profiles() const = 0;
+  // The reason for each code object that a table names and that has no profile.
+  virtual std::map<std::string, std::string> left_out() const { return {}; }
+
+  virtual Routing route(const Problem& problem) const = 0;
+  virtual Plan plan(const Problem& problem, const TensorData* data, const Sample& sample) const = 0;
+
+  // What AITER's host code does to the tensors before and after the launches.
+  virtual void prepare(const Problem& /*problem*/, const Sample& /*sample*/, TensorData& /*data*/) const {}
+  virtual void finish(const Problem& /*problem*/, const Sample& /*sample*/, const Plan& /*plan*/,
+                      TensorData& /*data*/) const {}
+};
+
+// Each is null if the tree lists no kernel of the family.
+std::unique_ptr<Family> open_forward(const Tree& tree);
+std::unique_ptr<Family> open_backward(const Tree& tree);
+std::unique_ptr<Family> open_paged(const Tree& tree);
+
+}  // namespace attest::aiter

@@ -1,0 +1,203 @@
+// Which fmha_v3_fwd kernel serves a problem: the rules of mha_fwd.cu and of the entry points above it.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "attest/kernels/engines/aiter/candidates.hpp"
+#include "attest/kernels/engines/aiter/columns.hpp"
+#include "attest/kernels/engines/aiter/family.hpp"
+#include "attest/kernels/engines/aiter/forward.hpp"
+#include "attest/kernels/engines/aiter/sequences.hpp"
+
+namespace attest::aiter {
+namespace {
+
+constexpr std::array kQuerySide{Port::Q, Port::O, Port::Stats};
+constexpr std::array kKeySide{Port::K, Port::V};
+constexpr std::array kDescales{Port::DescaleQ, Port::DescaleK, Port::DescaleV};
+
+// The launcher refuses other head sizes before it looks at its table.
+bool launcher_takes(int64_t qk_dim, int64_t v_dim) {
+  return (v_dim == 128 && (qk_dim == 128 || qk_dim == 192)) || (qk_dim == 256 && v_dim == 256);
+}
+
+Refusal check_types(const Problem& problem) {
+  if (Refusal refusal = check_type(problem, kKeySide, problem.layout(Port::Q).type)) return refusal;
+  if (Refusal refusal = check_type(problem, std::array{Port::O}, DataType::BFloat16)) return refusal;
+  return check_type(problem, kDescales, DataType::Float);
+}
+
+Refusal check_fp8(const Problem& problem) {
+  for (const Port port : kDescales) {
+    if (!problem.has(port)) return Decline{"fp8", fmt::format("{} is unset, and fp8 needs it", name_of(port))};
+    const Index4& shape = problem.layout(port).shape;
+    const bool known = shape == Index4{1, 1, 1, 1} || shape == Index4{problem.batches, problem.k_heads, 1, 1};
+    if (known && shape == problem.layout(Port::DescaleQ).shape) continue;
+    return Decline{"fp8", fmt::format("{} dims are [{},{},1,1]: the descales must be all scalar or all per head",
+                                      name_of(port), shape[0], shape[1])};
+  }
+  const int64_t group = problem.q_heads / problem.k_heads;
+  if (std::has_single_bit(static_cast<uint64_t>(group))) return {};
+  return Decline{"gqa", fmt::format("Hq / Hk is {}, and fp8 needs a power of two", group)};
+}
+
+// The kernels take only the head stride of Stats.
+Refusal check_stats(const Problem& problem) {
+  if (!problem.has(Port::Stats)) return {};
+  if (Refusal refusal = check_stride(problem, Port::Stats, 2, 1)) return refusal;
+  if (is_grouped(problem) || problem.q_heads == 1) return {};
+  return check_stride(problem, Port::Stats, 0, problem.q_heads * problem.layout(Port::Stats).strides[1]);
+}
+
+// The Python entry points keep a head of K or V that reaches 4 GiB away from the 192/128 kernels.
+Refusal check_key_extent(const Problem& problem) {
+  if (problem.qk_dim != 192) return {};
+  for (const Port port : kKeySide) {
+    const int64_t bytes = problem.max_keys * problem.tensor(port).strides[2] * size_of(problem.layout(port).type);
+    if (bytes < int64_t{1} << 32) continue;
+    return Decline{"size_limit", fmt::format("a head of {} spans {} bytes, 4 GiB or more", name_of(port), bytes)};
+  }
+  return {};
+}
+
+Refusal check_layouts(const Problem& problem) {
+  if (Refusal refusal = check_sizes(problem)) return refusal;
+  for (const std::span<const Port> side : {std::span<const Port>(kQuerySide), std::span<const Port>(kKeySide)}) {
+    if (Refusal refusal = check_side(problem, side)) return refusal;
+    if (Refusal refusal = check_strides(problem, side)) return refusal;
+  }
+  if (Refusal refusal = check_stats(problem)) return refusal;
+  return check_key_extent(problem);
+}
+
+Refusal check_graph(const Problem& problem) {
+  const bool fp8 = is_fp8(problem.layout(Port::Q).type);
+  Features allowed = kCommonFeatures | Features{Feature::RaggedQ, Feature::RaggedKv, Feature::Stats};
+  allowed.set(Feature::Descale, fp8);
+  if (Refusal refusal = check_types(problem)) return refusal;
+  if (Refusal refusal = check_features(problem, allowed)) return refusal;
+  if (Refusal refusal = fp8 ? check_fp8(problem) : Refusal{}) return refusal;
+  return check_layouts(problem);
+}
+
+std::vector<Mask> launcher_masks(const Problem& problem) {
+  std::vector<Mask> masks = equivalent_masks(problem);
+  const auto has = [&](Mask mask) { return std::find(masks.begin(), masks.end(), mask) != masks.end(); };
+  // The entry points drop the causal mask of a single query.
+  if (problem.max_queries == 1 && has(Mask::None)) return {Mask::None};
+  // The launcher takes top-left for bottom-right where its two lengths are equal. In group mode they are totals.
+  if (has(Mask::TopLeft) && launcher_length(problem.layout(Port::Q)) == launcher_length(problem.layout(Port::K))) {
+    masks.push_back(Mask::BottomRight);
+  }
+  return masks;
+}
+
+class Forward final : public Family {
+ public:
+  Forward(const Tree& tree, const std::vector<TableRow>& rows)
+      : gfx942_(tree.is_gfx942()), fp8_(gfx942_ ? DataType::Fp8E4M3Fnuz : DataType::Fp8E4M3) {
+    for (const TableRow& row : rows) {
+      add(tree, row, gfx942_ ? kForwardFolder + "/MI300" : kForwardFolder, false);
+      if (gfx942_) add(tree, row, kForwardFolder + "/MI308", true);
+    }
+  }
+
+  std::vector<KernelProfile> profiles() const override {
+    std::vector<KernelProfile> profiles;
+    profiles.reserve(kernels_.size());
+    for (const ForwardKernel& each : kernels_) profiles.push_back(profile_of(each));
+    return profiles;
+  }
+
+  std::map<std::string, std::string> left_out() const override { return left_out_; }
+
+  Routing route(const Problem& problem) const override {
+    const auto selected = select(problem);
+    if (const Decline* decline = std::get_if<Decline>(&selected)) return *decline;
+    const ForwardKernel& chosen = *std::get<const ForwardKernel*>(selected);
+    return Route{{chosen.kernel->routed()},
+                 {.weights = chosen.type, .rounding = rounding_of(chosen.conversion), .flushes_subnormals = true}};
+  }
+
+  Plan plan(const Problem& problem, const TensorData* /*data*/, const Sample& sample) const override {
+    return plan_forward(problem, *std::get<const ForwardKernel*>(select(problem)), gfx942_, sample);
+  }
+
+ private:
+  void add(const Tree& tree, const TableRow& row, const std::string& folder, bool mi308) {
+    const std::string& type = row.text("dtype");
+    ForwardKernel entry{type == "bf16" ? DataType::BFloat16 : fp8_,
+                        row.positive("hdim_q"),
+                        row.positive("hdim_v"),
+                        mask_column(row),
+                        row.number("mode") != 0,
+                        conversion_column(row),
+                        mi308,
+                        row.positive("ts_qo"),
+                        row.positive("ts_kv")};
+    if ((type != "bf16" && type != "fp8bf16") || !launcher_takes(entry.qk_dim, entry.v_dim) ||
+        (entry.mask != Mask::None && entry.mask != Mask::BottomRight) ||
+        (gfx942_ && entry.conversion == Conversion::Any)) {
+      left_out_.emplace(tree.name_of(folder, row), "the launcher never asks for its type, head size or mask");
+      return;
+    }
+    entry.kernel = tree.kernel(folder, row);
+    kernels_.push_back(std::move(entry));
+  }
+
+  KernelProfile profile_of(const ForwardKernel& entry) const {
+    KernelProfile profile{.name = entry.kernel->name(),
+                          .optional = {Feature::Gqa, Feature::Stats},
+                          .types = {entry.type},
+                          .output_types = {DataType::BFloat16},
+                          .head_sizes = {{entry.qk_dim, entry.v_dim}},
+                          .query_tile = entry.query_tile,
+                          .key_tile = entry.key_tile};
+    if (gfx942_) profile.options = {rounding_option(entry.conversion), chip_option(entry.mi308)};
+    add_mask_features(entry.mask, profile);
+    add_group_features(entry.grouped, profile);
+    if (entry.type == fp8_) {
+      profile.required.set(Feature::Descale);
+      profile.group_sizes = {1, 2, 4, 8, 16, 32};
+    }
+    return profile;
+  }
+
+  std::variant<Decline, const ForwardKernel*> select(const Problem& problem) const {
+    const Settings settings = settings_of(problem);
+    const DataType type = problem.layout(Port::Q).type;
+    if (type != DataType::BFloat16 && type != fp8_) {
+      return decline_type(problem, Port::Q, fmt::format("{} or {}", name_of(DataType::BFloat16), name_of(fp8_)));
+    }
+    Candidates<ForwardKernel> left(kernels_);
+    const auto sized = [&](const ForwardKernel& each) {
+      return each.type == type && each.qk_dim == problem.qk_dim && each.v_dim == problem.v_dim;
+    };
+    if (!left.keep(sized)) return decline_head_size(problem);
+    if (Refusal refusal = check_graph(problem)) return *refusal;
+    const bool grouped = is_grouped(problem);
+    if (!left.keep([&](const ForwardKernel& each) { return each.grouped == grouped; })) return decline_mode(problem);
+    if (!left.keep_mask(launcher_masks(problem))) return decline_mask(problem);
+    const auto variant = [&](const ForwardKernel& each) {
+      return each.conversion == settings.conversion && each.mi308 == settings.mi308;
+    };
+    if (gfx942_ && !left.keep(variant)) return decline_option(rounding_option(settings.conversion));
+    return left.rows().front();
+  }
+
+  bool gfx942_;
+  DataType fp8_;
+  std::vector<ForwardKernel> kernels_;
+  std::map<std::string, std::string> left_out_;
+};
+
+}  // namespace
+
+std::unique_ptr<Family> open_forward(const Tree& tree) {
+  const std::vector<TableRow> rows = tree.table(kForwardFolder, "fmha_fwd.csv");
+  return rows.empty() ? nullptr : std::make_unique<Forward>(tree, rows);
+}
+
+}  // namespace attest::aiter

@@ -1,0 +1,67 @@
+#include "attest/kernels/engines/aiter/masks.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace attest::aiter {
+namespace {
+
+// The least and the greatest `key - query` that a band shows. They decide the mask of a sequence.
+std::pair<int64_t, int64_t> diagonals(const Band& band, int64_t queries, int64_t keys) {
+  const int64_t centre = band.diagonal == Diagonal::TopLeft ? 0 : keys - queries;
+  const int64_t reach = queries + keys;
+  return {std::max(centre - std::min(band.left.value_or(reach), reach) + 1, 1 - queries),
+          std::min(centre + std::min(band.right.value_or(reach), reach), keys - 1)};
+}
+
+bool masks_alike(const Problem& problem, const Band& band) {
+  for (int64_t batch = 0; batch < problem.batches; ++batch) {
+    const int64_t queries = problem.queries[batch];
+    const int64_t keys = problem.keys[batch];
+    if (queries == 0 || keys == 0) continue;
+    if (diagonals(problem.band, queries, keys) != diagonals(band, queries, keys)) return false;
+  }
+  return true;
+}
+
+Band band_of(Mask mask) {
+  if (mask == Mask::None) return {};
+  return {.right = 0, .diagonal = mask == Mask::TopLeft ? Diagonal::TopLeft : Diagonal::BottomRight};
+}
+
+}  // namespace
+
+std::vector<Mask> equivalent_masks(const Problem& problem) {
+  std::vector<Mask> masks{Mask::None, Mask::BottomRight, Mask::TopLeft};
+  if (problem.band.right == 0) {
+    masks = {Mask::BottomRight, Mask::TopLeft, Mask::None};
+    if (problem.band.diagonal == Diagonal::TopLeft) std::swap(masks[0], masks[1]);
+  }
+  std::erase_if(masks, [&](Mask mask) { return !masks_alike(problem, band_of(mask)); });
+  if (masks.empty()) masks.push_back(Mask::Window);
+  return masks;
+}
+
+Band effective_band(const Problem& problem) {
+  Band band = problem.band;
+  if (masks_alike(problem, {std::nullopt, band.right, band.diagonal})) band.left.reset();
+  if (masks_alike(problem, {band.left, std::nullopt, band.diagonal})) band.right.reset();
+  return band;
+}
+
+void add_mask_features(Mask mask, KernelProfile& profile) {
+  profile.required.set(Feature::Causal, mask == Mask::TopLeft || mask == Mask::BottomRight);
+  profile.required.set(Feature::BottomRight, mask == Mask::BottomRight);
+  if (mask == Mask::Window) {
+    profile.required.set(Feature::Window);
+    profile.optional = profile.optional | Features{Feature::Causal, Feature::RightBound, Feature::BottomRight};
+  }
+}
+
+Decline decline_mask(const Problem& problem) {
+  return {"mask", fmt::format("the band is {} at Sq {} and Skv {}: no kernel of this type and head size has it",
+                              describe(problem.band), problem.max_queries, problem.max_keys)};
+}
+
+}  // namespace attest::aiter

@@ -1,0 +1,26 @@
+// Restates a band as one of the masks that AITER's kernels know.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "attest/kernels/engine.hpp"
+
+namespace attest::aiter {
+
+// The tables' mask column.
+enum class Mask { None, TopLeft, BottomRight, Window };
+
+// The masks that show every query of the problem the same keys as its band, the one that the graph spells first.
+// Window alone if no other does.
+std::vector<Mask> equivalent_masks(const Problem& problem);
+
+// The problem's band without the bounds that hide no key.
+Band effective_band(const Problem& problem);
+
+// What a graph needs to select a kernel with this mask, and what it may have besides.
+void add_mask_features(Mask mask, KernelProfile& profile);
+
+Decline decline_mask(const Problem& problem);
+
+}  // namespace attest::aiter

@@ -1,0 +1,51 @@
+#include "attest/kernels/engines/aiter/options.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "attest/reference/error.hpp"
+
+namespace attest::aiter {
+namespace {
+
+const OptionSpec kRounding{"rounding", {"rtna", "rtne", "rtz"}, "how kernels that come in variants round to bf16"};
+const OptionSpec kChip{"chip", {"mi300", "mi308"}, "which copy of gfx942's forward kernels runs"};
+const OptionSpec kAtomics{"atomics", {"a32", "a16"}, "whether dQ is summed in fp32 or in its own type"};
+
+// In the order of kRounding's values.
+constexpr std::array kConversions{Conversion::NearestAway, Conversion::NearestEven, Conversion::TowardZero};
+
+size_t choice(const Problem& problem, const OptionSpec& option) {
+  const std::string value = option_value(problem, option);
+  const auto found = std::find(option.values.begin(), option.values.end(), value);
+  if (found != option.values.end()) return found - option.values.begin();
+  std::string known;
+  for (const std::string& each : option.values) known += (known.empty() ? "" : ", ") + each;
+  throw InputError(fmt::format("option {}: '{}' is not one of {}", option.name, value, known));
+}
+
+}  // namespace
+
+std::vector<OptionSpec> option_specs() { return {kRounding, kChip, kAtomics}; }
+
+Settings settings_of(const Problem& problem) {
+  return {kConversions[choice(problem, kRounding)], choice(problem, kChip) == 1, choice(problem, kAtomics) == 0};
+}
+
+Options::value_type rounding_option(Conversion conversion) {
+  const auto position = std::find(kConversions.begin(), kConversions.end(), conversion) - kConversions.begin();
+  return {kRounding.name, kRounding.values.at(position)};
+}
+
+Options::value_type chip_option(bool mi308) { return {kChip.name, kChip.values[mi308 ? 1 : 0]}; }
+
+Options::value_type atomics_option(bool fp32) { return {kAtomics.name, kAtomics.values[fp32 ? 0 : 1]}; }
+
+Rounding rounding_of(Conversion conversion) {
+  if (conversion == Conversion::NearestAway) return Rounding::NearestAway;
+  return conversion == Conversion::TowardZero ? Rounding::TowardZero : Rounding::NearestEven;
+}
+
+}  // namespace attest::aiter

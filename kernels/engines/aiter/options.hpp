@@ -1,0 +1,29 @@
+// The engine's options: what AITER takes from its caller or from the device, and not from the graph.
+#pragma once
+
+#include <vector>
+
+#include "attest/kernels/engine.hpp"
+
+namespace attest::aiter {
+
+// The tables' bf16_cvt column.
+enum class Conversion { NearestEven, NearestAway, TowardZero, Any };
+
+struct Settings {
+  Conversion conversion = Conversion::NearestAway;
+  bool mi308 = false;
+  bool fp32_atomics = true;
+};
+
+std::vector<OptionSpec> option_specs();
+Settings settings_of(const Problem& problem);  // throws InputError for a value that its option lacks
+
+// The option that selects each setting.
+Options::value_type rounding_option(Conversion conversion);
+Options::value_type chip_option(bool mi308);
+Options::value_type atomics_option(bool fp32);
+
+Rounding rounding_of(Conversion conversion);
+
+}  // namespace attest::aiter

@@ -1,0 +1,32 @@
+// The CSV tables that list AITER's kernels.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace attest::aiter {
+
+// The accessors throw InputError with the file, the line and the column.
+class TableRow {
+ public:
+  TableRow(std::string place, std::map<std::string, std::string> cells)
+      : place_(std::move(place)), cells_(std::move(cells)) {}
+
+  const std::string& place() const { return place_; }  // "file:line"
+  bool has(const std::string& column) const { return cells_.contains(column); }
+  const std::string& text(const std::string& column) const;
+  int number(const std::string& column) const;  // an empty cell is 0, as in AITER's build
+  int positive(const std::string& column) const;
+
+ private:
+  std::string place_;
+  std::map<std::string, std::string> cells_;
+};
+
+// Takes what AITER's build takes: a byte order mark, CRLF, quoted cells, and comments after #, ; or // or between
+// /* and */. `file` is for messages.
+std::vector<TableRow> parse_table(std::string_view content, const std::string& file);
+
+}  // namespace attest::aiter
