@@ -1,1 +1,2 @@
 attest_layer(kernels USES reference)
+include(engines/builtin/builtin.cmake)

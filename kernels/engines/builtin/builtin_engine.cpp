@@ -1,0 +1,143 @@
+#include "attest/kernels/engines/builtin/builtin_engine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "attest/kernels/engines/builtin/launcher.hpp"
+#include "attest/reference/error.hpp"
+#include "attest/reference/hash.hpp"
+#include "device_code/builtin_clean.hpp"
+#include "device_code/builtin_hooked.hpp"
+
+namespace attest {
+namespace builtin {
+namespace {
+
+struct Kernel {
+  DataType type;
+  const char* symbol;
+
+  std::string name() const { return std::string("builtin/") + symbol; }
+};
+
+constexpr std::array<Kernel, 3> kKernels{
+    {{DataType::BFloat16, "fwd_bf16"}, {DataType::Half, "fwd_fp16"}, {DataType::Float, "fwd_fp32"}}};
+
+// Any sizes up to the limit are served. These are the common ones, and some that end inside an octet or a step.
+constexpr std::array<std::pair<int64_t, int64_t>, 14> kHeadSizes{{{1, 1},
+                                                                  {8, 8},
+                                                                  {16, 16},
+                                                                  {13, 35},
+                                                                  {32, 32},
+                                                                  {40, 24},
+                                                                  {20, 64},
+                                                                  {64, 64},
+                                                                  {64, 32},
+                                                                  {80, 80},
+                                                                  {96, 128},
+                                                                  {128, 128},
+                                                                  {192, 128},
+                                                                  {256, 256}}};
+
+KernelProfile profile_of(const Kernel& kernel) {
+  KernelProfile profile{.name = kernel.name(),
+                        .optional = served_features(),
+                        .types = {kernel.type},
+                        .query_tile = kQueryTile,
+                        .key_tile = kTile};
+  for (const auto& [qk, v] : kHeadSizes) {
+    if (std::max(qk, v) <= max_head_size(size_of(kernel.type))) profile.head_sizes.emplace_back(qk, v);
+  }
+  return profile;
+}
+
+class BuiltinEngine : public Engine {
+ public:
+  BuiltinEngine(std::string arch, const PlantedFault* fault, Router router)
+      : arch_(std::move(arch)), fault_(fault), router_(std::move(router)) {
+    const std::string_view image =
+        fault != nullptr ? device_code::builtin_hooked(arch_) : device_code::builtin_clean(arch_);
+    if (image.empty()) return;
+    const std::string image_hash = Hasher().add(image).hex();
+    route_hash_ = fault != nullptr ? Hasher().add(image_hash).add(fault->name).hex() : image_hash;
+    for (const Kernel& kernel : kKernels) {
+      // One object per kernel, because devices report coverage and findings by the object's name.
+      const std::string hash = Hasher().add(image_hash).add(kernel.symbol).hex();
+      code_.push_back(std::make_shared<const CodeObject>(CodeObject{kernel.name(), std::string(image), hash}));
+    }
+  }
+
+  std::vector<KernelProfile> profiles() const override {
+    std::vector<KernelProfile> profiles;
+    if (!code_.empty()) std::transform(kKernels.begin(), kKernels.end(), std::back_inserter(profiles), profile_of);
+    return profiles;
+  }
+
+  Routing route(const Problem& problem) const override {
+    if (code_.empty()) return Decline{"arch", fmt::format("{} is neither gfx942 nor gfx950", arch_)};
+    const RouterAnswer answer = router_(problem);
+    if (const auto* decline = std::get_if<Decline>(&answer)) return *decline;
+    const Kernel& kernel = kKernels[kernel_index(problem)];
+    return Route{{{kernel.name(), route_hash_}}, Numerics{.weights = kernel.type}};
+  }
+
+  Plan plan(const Problem& problem, const TensorData* /*data*/, const Sample& sample) const override {
+    Call call = prepare_call(problem, std::get<Dispatch>(router_(problem)));
+    if (fault_ != nullptr) plant(fault_->id, problem, call);
+    Plan plan{.launches = {to_launch(problem, call, sample)}};
+    const size_t index = kernel_index(problem);
+    plan.launches[0].code = code_.at(index);
+    plan.launches[0].symbol = kKernels[index].symbol;
+    if (call.arguments.tickets != 0) plan.scratch.push_back({"tickets", zeroed_counter()});
+    return plan;
+  }
+
+ private:
+  static size_t kernel_index(const Problem& problem) {
+    const auto serves = [&](const Kernel& kernel) { return kernel.type == problem.layout(Port::Q).type; };
+    return std::find_if(kKernels.begin(), kKernels.end(), serves) - kKernels.begin();
+  }
+
+  static SparseBuffer zeroed_counter() {
+    SparseBuffer counter(sizeof(int32_t));
+    write_bits(counter, DataType::Int32, 0, 0);
+    return counter;
+  }
+
+  std::string arch_;
+  const PlantedFault* fault_;
+  Router router_;
+  std::string route_hash_;
+  std::vector<std::shared_ptr<const CodeObject>> code_;  // as kKernels; empty for an unknown architecture
+};
+
+const PlantedFault* fault_from(std::string_view parameters) {
+  if (parameters.empty()) return nullptr;
+  constexpr std::string_view kKey = "fault=";
+  if (!parameters.starts_with(kKey)) {
+    throw InputError(fmt::format("engine builtin: '{}' is not of the form fault=NAME", parameters));
+  }
+  const std::string_view name = parameters.substr(kKey.size());
+  std::string known;
+  for (const PlantedFault& fault : planted_faults()) {
+    if (fault.name == name) return &fault;
+    known += fmt::format("\n  {:<27}{}", fault.name, fault.description);
+  }
+  throw InputError(fmt::format("engine builtin: no fault is named '{}'. The faults are:{}", name, known));
+}
+
+}  // namespace
+}  // namespace builtin
+
+std::unique_ptr<Engine> open_builtin_engine(const std::string& parameters, const std::string& arch,
+                                            builtin::Router router) {
+  const PlantedFault* fault = builtin::fault_from(parameters);
+  if (device_code::builtin_clean("gfx942").empty()) {
+    throw Unsupported("engine builtin: this build has no device code; install clang 22 and lld 22 and configure again");
+  }
+  return std::make_unique<builtin::BuiltinEngine>(arch, fault, std::move(router));
+}
+
+}  // namespace attest

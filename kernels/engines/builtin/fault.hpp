@@ -1,0 +1,68 @@
+// The planted faults, as the kernel and its launcher know them. planted_faults.cpp describes each.
+#pragma once
+
+#include <cstdint>
+
+namespace attest::builtin {
+
+enum class Fault : uint32_t {
+  None,
+
+  BatchOffset32,
+  HeadOffsetSigned32,
+  RowOffset24,
+  PageOffset32,
+  AddressCarryLost,
+
+  OutputWithQueryStrides,
+  StatsAssumedPacked,
+  ColumnStrideIgnored,
+  ValuesThroughKeyTable,
+  ValuesWithKeyHeads,
+  RaggedMultiplierIgnored,
+  QueryWrittenBack,
+
+  EmptyRowNan,
+  EmptyRowPlusInfinity,
+  EmptySequenceSkipped,
+  EmptySequenceSpins,
+  SinkInPadRows,
+
+  DefaultScale,
+  ScaleSignLost,
+  SinkIgnored,
+  GridRoundedDown,
+  PageSizeAsserted,
+
+  LastKeyDropped,
+  TailUnmasked,
+  PadValuesLoaded,
+  KeysReadPastEnd,
+  GapRowsWritten,
+  TailLdsUnwritten,
+
+  WindowOffByOne,
+  WrongAlignment,
+  RightBoundDropped,
+  DiagonalFromMaxima,
+  FirstTileSkipped,
+
+  NoBarrierAfterStaging,
+  NoBarrierBeforeStaging,
+  UnmatchedBarrier,
+  GlobalLoadNotAwaited,
+  LdsReadNotAwaited,
+  SumUninitialised,
+  ArrivalOrder,
+
+  MaxStartsAtZero,
+  MaxFromFirstTile,
+  FiniteMask,
+
+  OnePercentGain,
+  AccumulateInBf16,
+  StatsInBase2,
+  BiasScaled,
+};
+
+}  // namespace attest::builtin
