@@ -1,0 +1,88 @@
+#include "attest/reference/feature.hpp"
+
+#include "attest/reference/graph_rules.hpp"
+#include "attest/reference/names.hpp"
+#include "attest/reference/problem.hpp"
+
+namespace attest {
+namespace {
+
+constexpr auto kNames = std::to_array<std::string_view>(
+    {"backward", "padded",           "ragged-q",     "ragged-kv",      "paged",         "packed-table",
+     "gqa",      "unequal-kv-heads", "causal",       "right-bound",    "window",        "bottom-right",
+     "stats",    "max-sum-exp",      "scale-tensor", "bias",           "alibi",         "sink",
+     "softcap",  "block-mask",       "dropout-mask", "dropout-philox", "rng-dump",      "descale",
+     "scale-s",  "scale-o",          "amax",         "bias-gradient",  "sink-gradient", "deterministic"});
+static_assert(kNames.size() == static_cast<size_t>(Feature::Deterministic) + 1);
+
+constexpr auto kAllFeatures = enum_values<Feature, kNames.size()>();
+
+// A feature is in use if any of its ports is.
+constexpr auto kPortFeatures = std::to_array<std::pair<Port, Feature>>({
+    {Port::PageTableK, Feature::Paged},
+    {Port::PageTableV, Feature::Paged},
+    {Port::Max, Feature::MaxSumExp},
+    {Port::SumExp, Feature::MaxSumExp},
+    {Port::Scale, Feature::ScaleTensor},
+    {Port::Bias, Feature::Bias},
+    {Port::Sink, Feature::Sink},
+    {Port::BlockMask, Feature::BlockMask},
+    {Port::RngDump, Feature::RngDump},
+    {Port::DescaleQ, Feature::Descale},
+    {Port::DescaleK, Feature::Descale},
+    {Port::DescaleV, Feature::Descale},
+    {Port::ScaleS, Feature::ScaleS},
+    {Port::ScaleO, Feature::ScaleO},
+    {Port::AmaxS, Feature::Amax},
+    {Port::AmaxO, Feature::Amax},
+    {Port::DBias, Feature::BiasGradient},
+    {Port::DSink, Feature::SinkGradient},
+});
+
+Features storage_features(const Problem& problem) {
+  Features features;
+  for (const Port port : all_ports()) {
+    if (!problem.has(port)) continue;
+    const Layout& layout = problem.layout(port);
+    const auto side = length_port_of(port);
+    if (layout.storage == Storage::Ragged) {
+      features.set(!side ? Feature::PackedTable : side == Port::SeqLenQ ? Feature::RaggedQ : Feature::RaggedKv);
+    }
+    // Paging needs lengths, so a dense Q beside it is not a feature of its own.
+    const bool paged = problem.has(Port::PageTableK) || problem.has(Port::PageTableV);
+    if (layout.storage == Storage::Dense && !layout.lengths.empty() && !paged) features.set(Feature::Padded);
+  }
+  return features;
+}
+
+}  // namespace
+
+Features Features::all() { return Features((uint64_t{1} << kNames.size()) - 1); }
+
+std::span<const Feature> all_features() { return kAllFeatures; }
+std::string_view name_of(Feature feature) { return kNames.at(static_cast<size_t>(feature)); }
+std::optional<Feature> feature_named(std::string_view name) { return enum_named<Feature>(kNames, name); }
+
+Features features_of(const Problem& problem) {
+  Features features = storage_features(problem);
+  for (const auto& [port, feature] : kPortFeatures) {
+    if (problem.has(port)) features.set(feature);
+  }
+  const Band& band = problem.band;
+  features.set(Feature::Backward, problem.is_backward());
+  features.set(Feature::Gqa, problem.k_heads != problem.q_heads || problem.v_heads != problem.q_heads);
+  features.set(Feature::UnequalKvHeads, problem.k_heads != problem.v_heads);
+  features.set(Feature::Causal, band.right == 0);
+  features.set(Feature::RightBound, band.right > 0);
+  features.set(Feature::Window, band.left.has_value());
+  features.set(Feature::BottomRight, !band.is_open() && band.diagonal == Diagonal::BottomRight);
+  features.set(Feature::Stats, !problem.is_backward() && problem.has(Port::Stats));
+  features.set(Feature::Alibi, problem.attributes().alibi_mask);
+  features.set(Feature::Softcap, problem.attributes().softcap.has_value());
+  features.set(Feature::DropoutMask, problem.dropout == Dropout::Mask);
+  features.set(Feature::DropoutPhilox, problem.dropout == Dropout::Philox);
+  features.set(Feature::Deterministic, problem.attributes().deterministic);
+  return features;
+}
+
+}  // namespace attest

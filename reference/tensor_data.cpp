@@ -1,0 +1,152 @@
+#include "attest/reference/tensor_data.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "attest/reference/geometry.hpp"
+
+namespace attest {
+namespace {
+
+constexpr uint64_t kEveryByte = 0x0101010101010101;
+constexpr size_t kRunLength = 256;  // elements converted at a time
+
+void write_integers(const Layout& layout, const std::vector<int64_t>& values, SparseBuffer& buffer) {
+  const bool is_whole_buffer = layout.storage == Storage::Ragged;
+  for (int64_t index = 0; index < std::ssize(values); ++index) {
+    const int64_t offset =
+        is_whole_buffer ? index : layout.row_offset(index / layout.shape[2], 0, index % layout.shape[2]);
+    write_bits(buffer, layout.type, offset, values[index]);
+  }
+}
+
+// Bias and dropout mask have a row per query and a column per key; their pad rows and columns stay poison.
+int64_t live_extent(const Layout& layout, size_t axis, const std::vector<int64_t>& lengths, int64_t batch) {
+  const int64_t length = layout.shape[0] == 1 ? *std::max_element(lengths.begin(), lengths.end()) : lengths[batch];
+  return std::min(layout.shape[axis], length);
+}
+
+// The tensor's own batch and head numbers.
+std::set<std::pair<int64_t, int64_t>> sampled_heads(const Problem& problem, const Layout& layout,
+                                                    const Sample& sample) {
+  std::set<std::pair<int64_t, int64_t>> heads;
+  for (const RowRange& range : sample) {
+    heads.emplace(layout.shape[0] == 1 ? 0 : range.batch, range.head / (problem.q_heads / layout.shape[1]));
+  }
+  return heads;
+}
+
+void fill_from_recipe(const Problem& problem, Port port, const Sample& sample, SparseBuffer& buffer) {
+  const Layout& layout = problem.layout(port);
+  const Recipe recipe = problem.recipe(port);
+  const bool is_per_score = port == Port::Bias || port == Port::DropoutMask;
+  std::vector<double> values;
+  const auto fill_head = [&](int64_t batch, int64_t head) {
+    const int64_t rows = is_per_score ? live_extent(layout, 2, problem.queries, batch) : layout.live_rows(batch);
+    values.resize(is_per_score ? live_extent(layout, 3, problem.keys, batch) : layout.shape[3]);
+    for (int64_t row = 0; row < rows; ++row) {
+      fill_row(recipe, problem.spec.seed, layout.uid, layout.shape, {batch, head, row, 0}, values);
+      write_row(layout, buffer, batch, head, row, values);
+    }
+  };
+  if (!sample.empty()) {
+    for (const auto& [batch, head] : sampled_heads(problem, layout, sample)) fill_head(batch, head);
+    return;
+  }
+  for (int64_t batch = 0; batch < layout.shape[0]; ++batch) {
+    for (int64_t head = 0; head < layout.shape[1]; ++head) fill_head(batch, head);
+  }
+}
+
+void fill_input(const Problem& problem, Port port, const Sample& sample, SparseBuffer& buffer) {
+  const Tensor& tensor = problem.tensor(port);
+  const auto integers = problem.spec.integers.find(tensor.uid);
+  if (tensor.baked_value) {
+    write_bits(buffer, tensor.type, 0, *tensor.baked_value);
+  } else if (size_of(tensor.type) >= 4 && !is_float(tensor.type) && integers != problem.spec.integers.end()) {
+    write_integers(problem.layout(port), integers->second, buffer);
+  } else if (port != Port::O && port != Port::Stats) {
+    fill_from_recipe(problem, port, sample, buffer);
+  }
+}
+
+}  // namespace
+
+uint64_t input_poison(DataType type) {
+  return is_float(type) && format_of(type).specials == Specials::Fnuz ? 0x80 * kEveryByte : ~uint64_t{0};
+}
+
+uint64_t output_poison(DataType type) {
+  // A NaN in half, bfloat16, float and double alike, with a payload that no arithmetic produces.
+  return size_of(type) == 1 ? input_poison(type) : 0x7FF57FF57FF57FF5;
+}
+
+TensorData materialize(const Problem& problem, const Sample& sample, int threads) {
+  TensorData data;
+  for (const Port port : all_ports()) {
+    if (!problem.has(port)) continue;
+    const Layout& layout = problem.layout(port);
+    const bool is_output = role_of(port, problem.graph().direction) == Role::Output;
+    data.try_emplace(layout.uid, layout.bytes(), is_output ? output_poison(layout.type) : input_poison(layout.type));
+    if (const auto offsets = problem.tensor(port).ragged_offset) {
+      const Layout table = dense_layout(*problem.graph().find(*offsets), name_of(port));
+      write_integers(table, problem.spec.integers.at(*offsets),
+                     data.try_emplace(*offsets, table.bytes()).first->second);
+    }
+  }
+
+  // A buffer is filled by one thread in one order, because broadcast rows and shared pages overwrite each other.
+  std::vector<TensorData::value_type*> buffers;
+  for (auto& entry : data) buffers.push_back(&entry);
+  const std::vector<Port> inputs = problem.ports(Role::Input);
+#pragma omp parallel for schedule(dynamic) num_threads(threads) if (threads > 1)
+  for (TensorData::value_type* buffer : buffers) {
+    for (const Port port : inputs) {
+      if (problem.layout(port).uid == buffer->first) fill_input(problem, port, sample, buffer->second);
+    }
+  }
+  return data;
+}
+
+void read_row(const Layout& layout, const SparseBuffer& buffer, int64_t batch, int64_t head, int64_t row,
+              std::span<double> values) {
+  const size_t size = size_of(layout.type);
+  const size_t run = layout.strides[3] == 1 ? kRunLength : 1;
+  const int64_t start = layout.row_offset(batch, head, row);
+  std::array<std::byte, kRunLength * sizeof(double)> bytes;
+  for (size_t column = 0; column < values.size(); column += run) {
+    const size_t count = std::min(run, values.size() - column);
+    buffer.read((start + column * layout.strides[3]) * size, std::span(bytes).first(count * size));
+    decode_run(layout.type, bytes.data(), values.subspan(column, count));
+  }
+}
+
+void write_row(const Layout& layout, SparseBuffer& buffer, int64_t batch, int64_t head, int64_t row,
+               std::span<const double> values) {
+  const size_t size = size_of(layout.type);
+  const size_t run = layout.strides[3] == 1 ? kRunLength : 1;
+  const int64_t start = layout.row_offset(batch, head, row);
+  std::array<std::byte, kRunLength * sizeof(double)> bytes;
+  for (size_t column = 0; column < values.size(); column += run) {
+    const size_t count = std::min(run, values.size() - column);
+    encode_run(layout.type, values.subspan(column, count), bytes.data());
+    buffer.write((start + column * layout.strides[3]) * size, std::span(bytes).first(count * size));
+  }
+}
+
+uint64_t read_bits(const SparseBuffer& buffer, DataType type, int64_t offset) {
+  uint64_t bits = 0;
+  buffer.read(offset * size_of(type), std::as_writable_bytes(std::span(&bits, 1)).first(size_of(type)));
+  return bits;
+}
+
+void write_bits(SparseBuffer& buffer, DataType type, int64_t offset, uint64_t bits) {
+  buffer.write(offset * size_of(type), std::as_bytes(std::span(&bits, 1)).first(size_of(type)));
+}
+
+double read_element(const Problem& problem, const TensorData& data, Port port, const Index4& at) {
+  const Layout& layout = problem.layout(port);
+  return decode(layout.type, read_bits(data.at(layout.uid), layout.type, layout.offset(at)));
+}
+
+}  // namespace attest
