@@ -1,5 +1,7 @@
 #include "attest/kernels/engine.hpp"
 
+#include "attest/reference/error.hpp"
+
 namespace attest {
 namespace {
 
@@ -18,6 +20,14 @@ Binding bind_tensor(const Problem& problem, Uid uid, SparseBuffer& bytes) {
 }
 
 }  // namespace
+
+Routing Engine::route_unchecked(const Case& spec) const {
+  try {
+    return route(resolve(spec));
+  } catch (const InvalidGraph& error) {
+    return Decline{"invalid", error.what()};
+  }
+}
 
 RunReport Engine::execute(const Problem& problem, TensorData& data, const Sample& sample, Device& device,
                           const RunOptions& options) const {

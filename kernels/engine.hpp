@@ -69,6 +69,9 @@ class Engine {
   // Needs no device and no tensor data, and takes microseconds. Options are in problem.spec.options.
   virtual Routing route(const Problem& problem) const = 0;
 
+  // For a case that may break the contract. The default declines what resolve() refuses, with the cause "invalid".
+  virtual Routing route_unchecked(const Case& spec) const;
+
   // For a problem that routes. `data` is null when only the launches are wanted: scratch is then sized, not filled.
   virtual Plan plan(const Problem& problem, const TensorData* data, const Sample& sample) const = 0;
 

@@ -1,8 +1,11 @@
 #include "attest/reference/tensor_data.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
+#include "attest/reference/error.hpp"
 #include "attest/reference/geometry.hpp"
 
 namespace attest {
@@ -81,13 +84,41 @@ uint64_t output_poison(DataType type) {
   return size_of(type) == 1 ? input_poison(type) : 0x7FF57FF57FF57FF5;
 }
 
-TensorData materialize(const Problem& problem, const Sample& sample, int threads) {
+double footprint(const Problem& problem, const Sample& sample) {
+  double total = 0;
+  for (const Port port : all_ports()) {
+    if (!problem.has(port)) continue;
+    const Layout& layout = problem.layout(port);
+    double rows = 0;
+    if (sample.empty()) {
+      for (int64_t batch = 0; batch < layout.shape[0]; ++batch)
+        rows += 1.0 * layout.shape[1] * layout.stored_rows(batch);
+    } else {
+      for (const auto& [batch, head] : sampled_heads(problem, layout, sample)) rows += layout.stored_rows(batch);
+    }
+    // Far-apart rows or columns take a page each, but never more than the span. Broadcast elements count too,
+    // because the oracle holds each.
+    const double dense = rows * layout.shape[3] * size_of(layout.type);
+    const double row_bytes = 1.0 * layout.shape[3] * size_of(layout.type) * layout.strides[3];
+    const double scattered =
+        rows * (std::min(row_bytes, 1.0 * layout.shape[3] * SparseBuffer::kPageSize) + SparseBuffer::kPageSize);
+    total += std::max(dense, std::min(scattered, static_cast<double>(layout.bytes())));
+  }
+  return total;
+}
+
+TensorData materialize(const Problem& problem, const Sample& sample, int threads, UnusedBytes unused) {
+  if (const double bytes = footprint(problem, sample); bytes > kMaxFootprint) {
+    throw Unsupported(
+        fmt::format("the tensors need {:.3g} GiB, above the limit of {} GiB", bytes / 0x1p30, kMaxFootprint / 0x1p30));
+  }
   TensorData data;
   for (const Port port : all_ports()) {
     if (!problem.has(port)) continue;
     const Layout& layout = problem.layout(port);
     const bool is_output = role_of(port, problem.graph().direction) == Role::Output;
-    data.try_emplace(layout.uid, layout.bytes(), is_output ? output_poison(layout.type) : input_poison(layout.type));
+    const uint64_t input_filler = unused == UnusedBytes::Zero ? 0 : input_poison(layout.type);
+    data.try_emplace(layout.uid, layout.bytes(), is_output ? output_poison(layout.type) : input_filler);
     if (const auto offsets = problem.tensor(port).ragged_offset) {
       const Layout table = dense_layout(*problem.graph().find(*offsets), name_of(port));
       write_integers(table, problem.spec.integers.at(*offsets),

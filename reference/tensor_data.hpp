@@ -16,10 +16,20 @@ using TensorData = std::map<Uid, SparseBuffer>;
 uint64_t input_poison(DataType type);
 uint64_t output_poison(DataType type);
 
+// What the input bytes that hold no live element contain.
+enum class UnusedBytes { Poison, Zero };
+
+inline constexpr double kMaxFootprint = 0x1p33;
+
+// About how many bytes of memory the tensors take once they are filled.
+double footprint(const Problem& problem, const Sample& sample = {});
+
 // A buffer for every tensor in use, ragged offsets and scalars included. Live input elements follow their
 // recipes; every other byte is poison (rules 31-34). The O and Stats of a backward problem stay poison until
-// the oracle derives them. With a sample, only the heads that it needs are filled.
-TensorData materialize(const Problem& problem, const Sample& sample = {}, int threads = 1);
+// the oracle derives them. With a sample, only the heads that it needs are filled. Throws Unsupported
+// above kMaxFootprint.
+TensorData materialize(const Problem& problem, const Sample& sample = {}, int threads = 1,
+                       UnusedBytes unused = UnusedBytes::Poison);
 
 // Columns from 0 of one row.
 void read_row(const Layout& layout, const SparseBuffer& buffer, int64_t batch, int64_t head, int64_t row,

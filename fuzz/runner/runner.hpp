@@ -1,0 +1,55 @@
+// The one way through: case, route, device, oracle, verdict. Every command loops around this.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "attest/fuzz/runner/outcome.hpp"
+#include "attest/fuzz/runner/target.hpp"
+#include "attest/kernels/engine.hpp"
+#include "attest/oracles/oracle.hpp"
+
+namespace attest {
+
+// How hard to look. Values, bounds, waits and hangs are always checked.
+struct Scrutiny {
+  bool sanitize = false;            // look for races and uninitialised data
+  std::vector<Schedule> schedules;  // run a passing case again under each
+  bool explain = true;              // tell a wrong mask or a padding leak from a wrong value, by further runs
+  bool whole = false;               // never sample, however large the case
+
+  static Scrutiny full() { return {true, {Schedule::Ascending, Schedule::Descending, Schedule::Shuffled}}; }
+};
+
+// Data that came with a case and replaces what its recipes and the oracle would give.
+struct StoredData {
+  TensorData inputs;
+  std::optional<Expected> expected;
+};
+
+// Not for use by two threads at once.
+class Runner {
+ public:
+  Runner(std::shared_ptr<const Engine> engine, std::unique_ptr<Device> device, int threads = 1);
+  explicit Runner(const Target& target, int threads = 1);
+
+  const Engine& engine() const { return *engine_; }
+
+  // Throws only InputError, for a case that lacks its integers or has a bad option.
+  Outcome run(const Case& spec, const Scrutiny& scrutiny = {}, const StoredData* stored = nullptr);
+
+  // For a case that breaks the contract on purpose: it passes if the engine refuses it.
+  Outcome expect_rejection(const Case& spec);
+
+ private:
+  std::shared_ptr<const Engine> engine_;
+  std::unique_ptr<Device> device_;
+  int threads_;
+};
+
+// Throws InputError for a value that the engine does not list. Options of other engines are left alone,
+// so that a case from one engine replays on another.
+void check_option_values(const Engine& engine, const Options& options);
+
+}  // namespace attest

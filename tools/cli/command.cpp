@@ -1,0 +1,91 @@
+#include "command.hpp"
+
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <filesystem>
+
+#include "attest/reference/error.hpp"
+#include "text.hpp"
+
+namespace attest::cli {
+namespace {
+
+int complain(Exit status, const std::string& message) {
+  fmt::print(stderr, "attest: {}\n", printable(message));
+  return static_cast<int>(status);
+}
+
+}  // namespace
+
+Exit worst_of(Exit a, Exit b) { return a == Exit::Clean || b == Exit::Clean ? std::max(a, b) : std::min(a, b); }
+
+Command Command::subcommand(const std::string& name, const std::string& description, const std::string& examples) {
+  app_->require_subcommand(1);
+  CLI::App* child = app_->add_subcommand(name, description);
+  child->require_subcommand(0);
+  child->footer(examples.empty() ? "" : "Examples:\n" + examples);
+  return {child, chosen_};
+}
+
+Command Command::hidden_subcommand(const std::string& name) {
+  const Command child = subcommand(name, "");
+  child.app_->group("");
+  return child;
+}
+
+void Command::option(const std::string& name, std::string& value, const std::string& help, Need need) {
+  app_->add_option(name, value, help)->required(need == Need::Required)->type_name("");
+}
+
+void Command::option(const std::string& name, std::vector<std::string>& values, const std::string& help, Need need) {
+  const bool positional = !name.starts_with('-');
+  app_->add_option(name, values, help)->required(need == Need::Required)->allow_extra_args(positional)->type_name("");
+}
+
+void Command::option(const std::string& name, std::optional<int64_t>& value, int64_t lo, int64_t hi,
+                     const std::string& help) {
+  const auto parse = [name, &value, lo, hi](const std::string& text) {
+    value = parse_integer(text);
+    if (!value || *value < lo || *value > hi) {
+      throw InputError(fmt::format("{}: \"{}\" is not a whole number from {} to {}", name, text, lo, hi));
+    }
+  };
+  app_->add_option_function<std::string>(name, parse, help)->type_name("N");
+}
+
+void Command::flag(const std::string& name, bool& value, const std::string& help) { app_->add_flag(name, value, help); }
+
+void Command::action(std::function<Exit()> run) {
+  app_->callback([chosen = chosen_, run = std::move(run)] { *chosen = run; });
+}
+
+int Command::main(int argc, char** argv, const std::string& description, const std::string& footer,
+                  const std::function<void(Command&)>& declare) {
+  CLI::App app(description, "attest");
+  app.footer(footer);
+  app.set_version_flag("--version", "attest " ATTEST_VERSION);
+  std::function<Exit()> chosen;
+  Command root(&app, &chosen);
+  declare(root);
+  try {
+    app.parse(argc, argv);
+    return static_cast<int>(chosen());
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : static_cast<int>(Exit::BadInput);
+  } catch (const InputError& error) {
+    return complain(Exit::BadInput, error.what());
+  } catch (const InvalidGraph& error) {
+    return complain(Exit::BadInput, error.what());
+  } catch (const std::filesystem::filesystem_error& error) {
+    return complain(Exit::BadInput, fmt::format("{}: {}", error.path1().string(), error.code().message()));
+  } catch (const Unsupported& error) {
+    return complain(Exit::Unjudged, error.what());
+  } catch (const std::exception& error) {
+    return complain(Exit::Unjudged, fmt::format("internal error: {}", error.what()));
+  }
+}
+
+}  // namespace attest::cli

@@ -1,0 +1,11 @@
+// Each function declares one command, in the file of its name.
+#pragma once
+
+#include "command.hpp"
+
+namespace attest::cli {
+
+void declare_check(Command& root);
+void declare_fuzz(Command& root);
+
+}  // namespace attest::cli

@@ -1,0 +1,25 @@
+#include "commands.hpp"
+
+namespace {
+
+constexpr const char* kDescription = "Does this attention kernel compute what the graph asked for, and nothing else?";
+
+constexpr const char* kFooter = R"(Engines:
+  builtin              attest's own flash-attention kernel; builtin:fault=NAME plants a fault
+  aiter[:DIR]          AITER's code objects in DIR, its hsa/ folder (default: $AITER_ASM_DIR)
+
+Exit status: 0 clean, 1 a finding, 2 bad usage or input, 3 could not judge.
+
+Examples:
+  attest fuzz --engine aiter:aiter/hsa --arch gfx950 --time 60s --out run/
+  attest check run/findings/ --engine aiter:aiter/hsa --arch gfx950)";
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  using namespace attest::cli;
+  return Command::main(argc, argv, kDescription, kFooter, [](Command& root) {
+    declare_check(root);
+    declare_fuzz(root);
+  });
+}

@@ -1,0 +1,67 @@
+#include "target_flags.hpp"
+
+#include <fmt/core.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "attest/fuzz/runner/runner.hpp"
+#include "attest/reference/error.hpp"
+#include "text.hpp"
+
+namespace attest::cli {
+
+void TargetFlags::declare(Command& command) {
+  command.option("--engine", engine_, "What to test (default: aiter if $AITER_ASM_DIR is set, else builtin)");
+  command.option("--arch", arch_, "gfx942 (default) or gfx950");
+  command.option("--device", device_, "Where to run it: cpu, the executor (default)");
+  command.option("--option", options_, "An engine option as K=V; may be repeated");
+  command.option("--jobs", jobs_, 1, 4096, "Cores to use (default: all)");
+}
+
+Target TargetFlags::target() const {
+  Target target;
+  const char* aiter_folder = std::getenv("AITER_ASM_DIR");
+  const bool has_aiter = aiter_folder != nullptr && *aiter_folder != '\0';
+  target.engine = !engine_.empty() ? engine_ : has_aiter ? "aiter" : "builtin";
+  // Spelt out, so that a replay command does not depend on the environment.
+  if (target.engine == "aiter" && has_aiter) target.engine = fmt::format("aiter:{}", aiter_folder);
+  if (!arch_.empty()) target.arch = arch_;
+  if (!device_.empty()) target.device = device_;
+  return target;
+}
+
+Options TargetFlags::options(const Engine& engine) const {
+  const std::vector<OptionSpec> known = engine.options();
+  Options options;
+  for (const std::string& text : options_) {
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos) throw InputError(fmt::format("--option: \"{}\" is not of the form K=V", text));
+    const std::string name = text.substr(0, equals);
+    if (std::none_of(known.begin(), known.end(), [&](const OptionSpec& option) { return option.name == name; })) {
+      std::string names;
+      for (const OptionSpec& option : known) names += " " + option.name;
+      throw InputError(
+          fmt::format("--option: the engine has no \"{}\"; it has{}", name, known.empty() ? " none" : names));
+    }
+    options[name] = text.substr(equals + 1);
+  }
+  check_option_values(engine, options);
+  return options;
+}
+
+int TargetFlags::jobs() const { return static_cast<int>(jobs_.value_or(available_cores())); }
+
+int available_cores() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+std::string replay_command(const std::string& case_path, const Target& target) {
+  return fmt::format("attest check {} --engine {} --arch {} --device {}",
+                     shell_word(case_path.starts_with('-') ? "./" + case_path : case_path), shell_word(target.engine),
+                     shell_word(target.arch), shell_word(target.device));
+}
+
+}  // namespace attest::cli

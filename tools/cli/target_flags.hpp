@@ -1,0 +1,40 @@
+// The flags shared by every command that runs an engine.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attest/fuzz/runner/target.hpp"
+#include "attest/reference/case.hpp"
+#include "command.hpp"
+
+namespace attest {
+class Engine;
+}
+
+namespace attest::cli {
+
+class TargetFlags {
+ public:
+  void declare(Command& command);
+
+  Target target() const;
+  Options options(const Engine& engine) const;  // throws InputError for one that the engine does not list
+  int jobs() const;
+
+ private:
+  std::string engine_;
+  std::string arch_;
+  std::string device_;
+  std::vector<std::string> options_;
+  std::optional<int64_t> jobs_;
+};
+
+// The cores that this process may use.
+int available_cores();
+
+// The command that runs a saved case again.
+std::string replay_command(const std::string& case_path, const Target& target);
+
+}  // namespace attest::cli

@@ -1,0 +1,24 @@
+// Text on its way from the command line and to the terminal.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace attest::cli {
+
+std::optional<int64_t> parse_integer(std::string_view text);
+
+// "90s", "10m", "8h" or plain seconds. Throws InputError naming `flag`.
+double parse_duration(std::string_view flag, const std::string& text);
+
+// Control characters but newline become \xNN, so that a file or an engine cannot drive the terminal.
+std::string printable(std::string_view text);
+
+// One word for a POSIX shell.
+std::string shell_word(std::string_view text);
+
+std::string indented(std::string_view text, std::string_view prefix);
+
+}  // namespace attest::cli
