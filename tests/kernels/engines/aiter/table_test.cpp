@@ -1,0 +1,49 @@
+#include "attest/kernels/engines/aiter/table.hpp"
+
+#include <gtest/gtest.h>
+
+#include <functional>
+
+#include "attest/reference/error.hpp"
+
+namespace attest::aiter {
+namespace {
+
+std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+TEST(AiterTable, TakesWhatAitersBuildTakes) {
+  const auto rows = parse_table(
+      "\xEF\xBB\xBFts,co_name\r\n"
+      "# a comment\r\n"
+      "\r\n"
+      " 64 ,a.co // another\r\n"
+      "/* 1,skipped.co\n*/\n"
+      ",\"b,#.co\" ; and a last one",
+      "t.csv");
+  ASSERT_EQ(rows.size(), 2U);
+  EXPECT_EQ(rows[0].number("ts"), 64);
+  EXPECT_EQ(rows[0].text("co_name"), "a.co");
+  EXPECT_EQ(rows[1].number("ts"), 0);
+  EXPECT_EQ(rows[1].text("co_name"), "b,#.co");
+  EXPECT_EQ(rows[1].place(), "t.csv:7");
+}
+
+TEST(AiterTable, ErrorsNameTheFileTheLineAndTheColumn) {
+  const auto row = [](const std::string& line) { return parse_table("ts,co_name\n" + line, "t.csv").at(0); };
+  EXPECT_EQ(error_of([&] { row("6x,a.co").number("ts"); }), "t.csv:2: ts: '6x' is not a 32-bit integer");
+  EXPECT_EQ(error_of([&] { row("4294967296,a").number("ts"); }), "t.csv:2: ts: '4294967296' is not a 32-bit integer");
+  EXPECT_EQ(error_of([&] { row("0,a.co").positive("ts"); }), "t.csv:2: ts: 0 is not positive");
+  EXPECT_EQ(error_of([&] { row("1,a.co").text("mask"); }), "t.csv:2: mask: the table has no such column");
+  EXPECT_EQ(error_of([&] { row("1,a.co,2"); }), "t.csv:2: 3 cells under 2 columns");
+  EXPECT_EQ(error_of([] { parse_table("", "t.csv"); }), "t.csv: co_name: the table has no such column");
+}
+
+}  // namespace
+}  // namespace attest::aiter
