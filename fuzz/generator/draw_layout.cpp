@@ -1,0 +1,166 @@
+// Where the elements lie: axis orders, gaps, pages, alignment, and offsets that pass 32 bits.
+#include <algorithm>
+
+#include "attest/fuzz/generator/draws.hpp"
+#include "attest/reference/arithmetic.hpp"
+#include "attest/reference/graph_rules.hpp"
+
+namespace attest::generator {
+namespace {
+
+bool is_row_statistic(Port port) { return port == Port::Stats || port == Port::Max || port == Port::SumExp; }
+
+// Heads and columns.
+std::pair<int64_t, int64_t> token_shape(const Blueprint& blueprint, Port port) {
+  if (port == Port::K || port == Port::DK) return {blueprint.k_heads, blueprint.qk_dim};
+  if (port == Port::V || port == Port::DV) return {blueprint.v_heads, blueprint.v_dim};
+  if (is_row_statistic(port)) return {blueprint.q_heads, 1};
+  return {blueprint.q_heads, port == Port::Q || port == Port::DQ ? blueprint.qk_dim : blueprint.v_dim};
+}
+
+int element_size(const Blueprint& blueprint, Port port) {
+  if (is_row_statistic(port)) return sizeof(float);
+  const bool is_input = port == Port::Q || port == Port::K || port == Port::V || port == Port::DO;
+  return size_of(is_input ? blueprint.type : blueprint.output_type.value_or(blueprint.type));
+}
+
+AxisOrder draw_order(Random& random) {
+  using enum AxisOrder;
+  return random.pick({BHSD, BHSD, BHSD, BSHD, BSHD, BSHD, SBHD, HBSD});
+}
+
+// `awkward` allows what vector loads cannot do: odd strides, strided columns and a weakly aligned base.
+Arrangement draw_arrangement(Random& random, const Blueprint& blueprint, Port port, bool awkward) {
+  Arrangement arrangement{draw_order(random)};
+  // Many kernels can place statistics only one way; keep to it often, or few graphs with them would be served.
+  if (is_row_statistic(port) && random.chance(0.5)) return {};
+  const int64_t unit = awkward ? 1 : 16;
+  for (size_t axis = 0; axis < 3; ++axis) {
+    if (random.chance(0.2)) arrangement.padding[axis] = unit * random.between(1, 5);
+  }
+  if (arrangement.order == AxisOrder::BSHD && random.chance(0.2)) {
+    const auto [heads, columns] = token_shape(blueprint, port);
+    arrangement.padding[2] = 2 * heads * columns;  // as one third of a packed QKV
+  }
+  if (awkward && random.chance(0.15)) arrangement.order = AxisOrder::BHDS;
+  if (awkward && random.chance(0.15)) arrangement.padding[3] = 1;
+  if (random.chance(0.2)) arrangement.alignment = awkward ? element_size(blueprint, port) : 256;
+  return arrangement;
+}
+
+Packing draw_packing(Random& random) {
+  Packing packing{
+      .with_lengths = random.chance(0.6), .row_offsets = random.chance(0.5), .wide_offsets = random.chance(0.2)};
+  if (random.chance(0.25)) packing.first_row = random.between(1, 40);
+  if (random.chance(0.4)) packing.gap = random.between(1, 40);
+  packing.shuffled = random.chance(0.25);
+  return packing;
+}
+
+Paging draw_paging(const KernelProfile& profile, Random& random) {
+  const int64_t page_size = profile.page_sizes.empty() ? random.pick({1, 3, 8, 16, 16, 24, 32, 64, 128, 256})
+                                                       : random.pick(profile.page_sizes);
+  return {.page_size = page_size,
+          .first_page = random.between(0, 1),
+          .spare_pages = random.between(0, 3),
+          .shuffled = random.chance(0.8)};
+}
+
+void draw_pagings(const KernelProfile& profile, Random& random, Blueprint& blueprint) {
+  blueprint.k_paging = blueprint.v_paging = draw_paging(profile, random);
+  blueprint.shared_table = random.chance(0.6);
+  const double choice = random.unit();
+  if (choice < 0.15) blueprint.v_paging = draw_paging(profile, random);
+  if (choice > 0.9) (random.chance(0.5) ? blueprint.k_paging : blueprint.v_paging).reset();
+}
+
+// Makes the last index of one axis of a dense tensor start at about `elements`.
+void stretch_axis(Blueprint& blueprint, Port port, size_t axis, int64_t elements) {
+  const bool is_query_side = length_port_of(port) == Port::SeqLenQ;
+  const std::array extents{blueprint.batches, token_shape(blueprint, port).first,
+                           is_query_side ? blueprint.max_queries : blueprint.max_keys};
+  Arrangement& arrangement = blueprint.arrangements[port];
+  // The axis goes outermost, so that the other strides stay small.
+  if (axis != 0 || arrangement.order == AxisOrder::SBHD || arrangement.order == AxisOrder::HBSD) {
+    arrangement.order = std::array{AxisOrder::BSHD, AxisOrder::HBSD, AxisOrder::SBHD}.at(axis);
+  }
+  arrangement.padding[axis] = round_up(elements / std::max<int64_t>(extents.at(axis) - 1, 1), 64);
+}
+
+void push_far(Random& random, Blueprint& blueprint, Port port, size_t axis, int64_t elements) {
+  const auto [heads, columns] = token_shape(blueprint, port);
+  const bool is_query_side = length_port_of(port) == Port::SeqLenQ;
+  const Features features = blueprint.features;
+  if (!is_query_side && features.has(Feature::Paged)) {
+    for (auto* paging : {&blueprint.k_paging, &blueprint.v_paging}) {
+      if (*paging)
+        (*paging)->first_page = std::min<int64_t>(elements / (heads * columns * (*paging)->page_size), 1 << 30);
+    }
+  } else if (features.has(is_query_side ? Feature::RaggedQ : Feature::RaggedKv) && axis != 1) {
+    Packing& packing = is_query_side ? blueprint.q_packing : blueprint.kv_packing;
+    const int64_t rows = elements / (heads * columns);
+    const bool by_gaps = packing.with_lengths && blueprint.batches > 1 && random.chance(0.5);
+    (by_gaps ? packing.gap : packing.first_row) = by_gaps ? rows / (blueprint.batches - 1) : rows;
+    blueprint.arrangements[port].order = AxisOrder::BSHD;
+  } else {
+    stretch_axis(blueprint, port, axis, elements);
+  }
+}
+
+}  // namespace
+
+std::vector<Port> token_ports(const Blueprint& blueprint) {
+  using enum Port;
+  std::vector<Port> ports{Q, K, V, O};
+  const Features features = blueprint.features;
+  if (features.has(Feature::Backward)) {
+    ports.insert(ports.end(), {Stats, DO, DQ, DK, DV});
+    return ports;
+  }
+  if (features.has(Feature::Stats)) ports.push_back(Stats);
+  if (features.has(Feature::MaxSumExp)) ports.insert(ports.end(), {Max, SumExp});
+  return ports;
+}
+
+void draw_layout(const Aim& aim, Random& random, Blueprint& blueprint) {
+  const bool alike = random.chance(0.35);
+  const bool awkward = random.chance(0.15);
+  const AxisOrder common = draw_order(random);
+  for (const Port port : token_ports(blueprint)) {
+    const bool follows = alike && !is_row_statistic(port);
+    blueprint.arrangements[port] = follows ? Arrangement{common} : draw_arrangement(random, blueprint, port, awkward);
+  }
+  for (const Port port : {Port::Bias, Port::DBias, Port::DropoutMask, Port::BlockMask, Port::Sink, Port::SeqLenQ,
+                          Port::SeqLenKv, Port::PageTableK, Port::PageTableV}) {
+    if (!alike && random.chance(0.15))
+      blueprint.arrangements[port].padding = {random.between(0, 3), random.between(0, 3)};
+  }
+  blueprint.q_packing = draw_packing(random);
+  blueprint.kv_packing = draw_packing(random);
+  if (random.chance(0.8)) blueprint.kv_packing.with_lengths = blueprint.q_packing.with_lengths;
+  draw_pagings(aim.profile, random, blueprint);
+  blueprint.placement = {.exact_alignment = random.chance(0.2), .straddle = random.chance(0.2)};
+}
+
+void draw_huge_offsets(const Aim& aim, Random& random, Blueprint& blueprint) {
+  if (!aim.space.huge_offsets || !random.chance(0.15)) return;
+  const size_t axis = random.pick({0, 0, 0, 1, 1, 2});
+  // Launchers often pass a stride in 32 bits, so a far offset needs several steps of a smaller one.
+  if (axis == 0 && blueprint.max_queries * blueprint.max_keys * blueprint.q_heads <= 1 << 18) {
+    blueprint.batches = std::min(std::max(blueprint.batches, random.between(3, 6)), aim.space.max_batches);
+  }
+  const int64_t line = int64_t{1} << random.pick({24, 31, 31, 32, 32, 32});
+  const bool in_bytes = random.chance(0.7);
+  // The line falls before the last index, or inside the data that starts there.
+  const int64_t reach = random.chance(0.7) ? line + random.between(0, line / 4) : line - random.between(0, 1 << 14);
+
+  const std::vector<Port> ports = token_ports(blueprint);
+  const Port chosen = random.pick(ports);
+  const bool everywhere = random.chance(0.3);
+  for (const Port port : ports) {
+    if (port != chosen && (!everywhere || is_row_statistic(port))) continue;
+    push_far(random, blueprint, port, axis, in_bytes ? reach / element_size(blueprint, port) : reach);
+  }
+}
+
+}  // namespace attest::generator

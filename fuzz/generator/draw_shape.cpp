@@ -1,0 +1,101 @@
+// Batches, heads and lengths: at tile edges, far apart, and empty.
+#include <algorithm>
+
+#include "attest/fuzz/generator/draws.hpp"
+#include "attest/reference/arithmetic.hpp"
+
+namespace attest::generator {
+namespace {
+
+// In query-key pairs, rounded up to whole tiles. Small cases find nearly everything, and there can be more of them.
+constexpr int64_t kUsualWork = int64_t{1} << 18;
+constexpr int64_t kLargeWork = int64_t{1} << 21;
+
+int64_t draw_length(Random& random, int64_t tile, double share_of_long) {
+  const double choice = random.unit();
+  if (choice < share_of_long) return near_edge(random, tile, 3, random.chance(0.75) ? 4 : 9);
+  if (choice < share_of_long + 0.15) return random.between(1, 8);
+  if (choice < share_of_long + 0.35) return near_edge(random, std::min<int64_t>(tile, random.pick({16, 32})), 1, 4);
+  return near_edge(random, tile, 1, 2);
+}
+
+void draw_extents(const Aim& aim, Random& random, Blueprint& blueprint) {
+  const KernelProfile& profile = aim.profile;
+  int64_t queries = draw_length(random, profile.query_tile, 0.1);
+  int64_t keys = draw_length(random, profile.key_tile, 0.45);
+  const double choice = random.unit();
+  if (choice < 0.012) {
+    // A row so long that one key is a small part of it.
+    queries = random.between(1, 40);
+    keys = near_edge(random, 1024, random.pick({2, 8}), 9);
+  } else if (choice < 0.015) {
+    queries = near_edge(random, 1024, 2, 17);
+    keys = random.between(1, 2 * profile.key_tile);
+  } else if (choice < 0.05) {
+    keys = near_edge(random, profile.key_tile, 8, 20);
+  } else if (choice < 0.25) {
+    queries = keys;
+  }
+  if (profile.query_limit > 0 && queries > profile.query_limit) queries = random.between(1, profile.query_limit);
+  blueprint.max_queries = std::min(queries, aim.space.max_length);
+  blueprint.max_keys = std::min(keys, aim.space.max_length);
+}
+
+void draw_heads(const Aim& aim, Random& random, Blueprint& blueprint) {
+  const int64_t per_head =
+      round_up(blueprint.max_queries, aim.profile.query_tile) * round_up(blueprint.max_keys, aim.profile.key_tile);
+  const int64_t budget = (random.chance(0.08) ? kLargeWork : kUsualWork) / per_head;
+
+  int64_t batches = random.pick({1, 1, 2, 2, 2, 3, 3, 4, 5, 8});
+  int64_t kv_heads = random.pick({1, 1, 1, 2, 2, 3, 4, 8});
+  int64_t group = blueprint.features.has(Feature::Gqa) ? random.pick({2, 2, 2, 3, 4, 4, 6, 8, 16, 24}) : 1;
+  const bool fixed_group = !aim.profile.group_sizes.empty();
+  if (fixed_group) group = random.pick(aim.profile.group_sizes);
+  while (batches * kv_heads * group > std::max<int64_t>(budget, 1)) {
+    std::vector<int64_t*> reducible;
+    if (batches > (budget >= 1 ? 2 : 1)) reducible.push_back(&batches);
+    if (kv_heads > 1) reducible.push_back(&kv_heads);
+    if (group > 2 && !fixed_group) reducible.push_back(&group);
+    if (reducible.empty()) break;
+    int64_t* count = random.pick(reducible);
+    *count = (*count + 1) / 2;
+  }
+
+  blueprint.batches = std::min(batches, aim.space.max_batches);
+  blueprint.q_heads = kv_heads * group;
+  blueprint.k_heads = blueprint.v_heads = kv_heads;
+  if (blueprint.features.has(Feature::UnequalKvHeads)) {
+    (random.chance(0.5) ? blueprint.k_heads : blueprint.v_heads) =
+        kv_heads > 1 && random.chance(0.5) ? 1 : blueprint.q_heads;
+  }
+}
+
+std::vector<int64_t> draw_lengths(Random& random, int64_t batches, int64_t maximum, int64_t tile,
+                                  double share_of_empty) {
+  std::vector<int64_t> lengths(batches);
+  for (int64_t& length : lengths) {
+    length = random.chance(0.5) ? random.between(1, maximum) : near_edge(random, tile, 1, divide_up(maximum, tile));
+    length = random.chance(share_of_empty) ? 0 : std::min(length, maximum);
+  }
+  if (random.chance(0.8)) lengths[random.between(0, batches - 1)] = maximum;
+  return lengths;
+}
+
+}  // namespace
+
+int64_t near_edge(Random& random, int64_t tile, int64_t min_tiles, int64_t max_tiles) {
+  const int64_t edge = tile * random.between(min_tiles, max_tiles);
+  return std::max<int64_t>(edge + (random.chance(0.65) ? random.between(-1, 1) : -random.between(0, tile - 1)), 1);
+}
+
+void draw_shape(const Aim& aim, Random& random, Blueprint& blueprint) {
+  draw_extents(aim, random, blueprint);
+  draw_heads(aim, random, blueprint);
+  const double share_of_empty = random.chance(0.4) ? 0.3 : 0;
+  blueprint.queries =
+      draw_lengths(random, blueprint.batches, blueprint.max_queries, aim.profile.query_tile, share_of_empty);
+  blueprint.keys = draw_lengths(random, blueprint.batches, blueprint.max_keys, aim.profile.key_tile, share_of_empty);
+  if (blueprint.max_queries == blueprint.max_keys && random.chance(0.6)) blueprint.keys = blueprint.queries;
+}
+
+}  // namespace attest::generator

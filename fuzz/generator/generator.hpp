@@ -1,0 +1,57 @@
+// Draws cases for an engine. Case i depends on the seed, the space and the engine, and on nothing that ran before.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attest/fuzz/generator/space.hpp"
+#include "attest/kernels/engine.hpp"
+#include "attest/reference/blueprint.hpp"
+
+namespace attest {
+
+struct GeneratorSettings {
+  uint64_t seed = 0;
+  Space space;
+  std::string kernel_pattern;  // searched for in kernel names; empty matches all
+  Options options;             // fixed for every case; the engine's other options are swept
+
+  bool operator==(const GeneratorSettings&) const = default;
+};
+
+// The seeds from which a blueprint is drawn, one for each part of it.
+using Genes = std::array<uint64_t, 7>;
+
+struct Draw {
+  Blueprint blueprint;
+  Genes genes{};
+};
+
+class Generator {
+ public:
+  // Throws InputError if the pattern, the options and the space leave no kernel to aim at.
+  Generator(const Engine& engine, GeneratorSettings settings);
+
+  // Each run of as many cases as there are kernels aims at every kernel once.
+  const KernelProfile& aim_of(int64_t index) const;
+  const std::vector<KernelProfile>& aims() const { return aims_; }
+
+  // With a parent, most parts are inherited from it rather than drawn.
+  Draw draw(int64_t index, const std::optional<Genes>& parent = std::nullopt) const;
+
+ private:
+  enum class Fit { Outside, Declined, OtherKernel, Aimed };
+
+  Blueprint express(const KernelProfile& profile, const Genes& genes) const;
+  Fit fit_of(const Blueprint& blueprint, const KernelProfile& profile) const;
+
+  const Engine& engine_;
+  GeneratorSettings settings_;
+  std::vector<OptionSpec> options_;
+  std::vector<KernelProfile> aims_;
+};
+
+}  // namespace attest

@@ -1,0 +1,34 @@
+// Turns an engine's name on the command line into the engine.
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "attest/kernels/engine.hpp"
+#include "attest/kernels/engines/aiter/aiter_engine.hpp"
+#include "attest/kernels/engines/builtin/builtin_engine.hpp"
+#include "attest/reference/error.hpp"
+
+namespace attest {
+namespace {
+
+std::string aiter_folder(const std::string& given) {
+  if (!given.empty()) return given;
+  const char* folder = std::getenv("AITER_ASM_DIR");
+  if (folder == nullptr || *folder == '\0') {
+    throw InputError("--engine aiter: name AITER's hsa/ folder as aiter:DIR, or set AITER_ASM_DIR");
+  }
+  return folder;
+}
+
+}  // namespace
+
+std::unique_ptr<Engine> open_engine(const std::string& spec, const std::string& arch) {
+  const size_t colon = spec.find(':');
+  const std::string name = spec.substr(0, colon);
+  const std::string parameters = colon == std::string::npos ? "" : spec.substr(colon + 1);
+  if (name == "builtin") return open_builtin_engine(parameters, arch);
+  if (name == "aiter") return open_aiter_engine(aiter_folder(parameters), arch);
+  throw InputError(fmt::format("--engine: \"{}\" is not an engine; `attest --help` lists them", spec));
+}
+
+}  // namespace attest
