@@ -1,0 +1,191 @@
+#include "attest/oracles/bound.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace attest {
+namespace {
+
+// Independent roundings, each within u, stay within this many u times their root sum of squares. It is 6.9 standard
+// deviations if every weight sits at the foot of its binade, and 9.4 for weights spread over it.
+constexpr double kConfidence = 4;
+// Roundings that follow a sum: the reciprocal or logarithm, scales, and the merging of partial results.
+constexpr double kFinalSteps = 8;
+// The narrowest key tile that a kernel with Numerics::partial_dq is taken to have.
+constexpr double kPartialKeys = 64;
+
+double relative_error(DataType type, Rounding rounding) {
+  return format_of(type).unit_roundoff() * (rounding == Rounding::TowardZero ? 2 : 1);
+}
+
+double subnormal_error(DataType type, const Numerics& numerics) {
+  const FloatFormat& format = format_of(type);
+  const bool flushed = numerics.flushes_subnormals && format.exponent_bits >= 8;
+  return flushed ? format.smallest_normal() : format.smallest_normal() * relative_error(type, numerics.rounding);
+}
+
+// The largest power of two that is no larger than a magnitude.
+double binade_of(double magnitude) {
+  constexpr uint64_t kExponentField = uint64_t{0x7FF} << 52;
+  return std::bit_cast<double>(std::bit_cast<uint64_t>(magnitude) & kExponentField);
+}
+
+// How often a weight is rounded on its way into an output.
+int weight_roundings(const Problem& problem, Port port) {
+  const bool quantised = problem.has(Port::ScaleS);
+  switch (port) {
+    case Port::O:
+    case Port::AmaxO:
+      return quantised ? 2 : 1;  // the oracle rounds too, and against another maximum
+    case Port::Stats:
+    case Port::SumExp:
+      return quantised ? 0 : 1;  // rule 14 demands unrounded e
+    case Port::DV:
+      return 1;
+    case Port::DQ:
+    case Port::DK:
+    case Port::DBias:
+      return 2;  // P, then dS
+    default:
+      return 0;
+  }
+}
+
+double term(const std::vector<float>& array, int64_t index) { return array.empty() ? 0 : array[index]; }
+
+}  // namespace
+
+struct Bound::Element {
+  double size;  // |expected value|
+  double magnitude;
+  double spread;
+  double underflow;
+  double cancellation;
+  double partials;
+};
+
+struct Bound::Row {
+  double count;
+  double score_error;
+  double weight_change;  // the relative change of a normalised weight that such scores can cause
+  double blocked_steps;  // what summing in blocks costs per unit of magnitude
+  double partial_steps;  // roundings of a running sum in a narrow format
+};
+
+Bound::Bound(const Problem& problem, Port port, const ExpectedTensor& tensor, const Numerics& numerics)
+    : port_(port), tensor_(tensor) {
+  if (port == Port::RngDump) return;
+  accumulator_ = format_of(numerics.accumulator).unit_roundoff();
+  accumulator_floor_ = 2 * subnormal_error(numerics.accumulator, numerics);
+  if (numerics.scaled_query) query_ = relative_error(*numerics.scaled_query, numerics.rounding);
+  if (const std::optional<DataType> partial = port == Port::DQ ? numerics.partial_dq : numerics.partial_dkv) {
+    partial_ = relative_error(*partial, numerics.rounding);
+    partial_floor_ = subnormal_error(*partial, numerics);
+  }
+  output_ = relative_error(problem.layout(port).type, numerics.rounding);
+  output_floor_ = subnormal_error(problem.layout(port).type, numerics);
+  price_weights(problem, numerics);
+}
+
+void Bound::price_weights(const Problem& problem, const Numerics& numerics) {
+  const DataType input = problem.layout(Port::Q).type;
+  const DataType weights = problem.has(Port::ScaleS) ? input : numerics.weights;
+  const FloatFormat& format = format_of(weights);
+  const double roundings = weight_roundings(problem, port_);
+  const double worst = relative_error(weights, numerics.rounding);
+  // Roundings compound, and a denominator may shrink by as much as a numerator grows.
+  const double unit = roundings * format.unit_roundoff() / (1 - worst);
+  const bool truncates = numerics.rounding == Rounding::TowardZero;
+  per_magnitude_ = truncates ? 2 * unit : unit;
+  per_spread_ = roundings > 0 ? kConfidence * unit / std::sqrt(roundings) : 0;
+  per_value_ = truncates ? unit : 0;  // truncation is rounding to nearest after a shift of half a step
+
+  // With the range of fp32, a weight underflows only far below the floors of the error terms.
+  if (format.exponent_bits < 8) {
+    const double assumed = format_of(underflow_format(input)).smallest_subnormal();
+    per_underflow_ = roundings * std::max(1.0, format.smallest_subnormal() / assumed);
+  }
+  // The oracle looks for equal weights at the resolution of the inputs. Weights as wide as the accumulator suggest a
+  // kernel without matrix instructions, which may sum and rescale key by key.
+  independent_errors_ = !tensor_.terms.spread.empty() && format.mantissa_bits >= format_of(input).mantissa_bits &&
+                        weights != numerics.accumulator;
+}
+
+Bound::Row Bound::row_at(int64_t position) const {
+  const ErrorTerms& terms = tensor_.terms;
+  Row row{.count = term(terms.count, position)};
+  row.score_error =
+      accumulator_ * term(terms.score, position) + (query_ > 0 ? query_ * term(terms.query, position) : 0);
+  // Beyond this, any weight may be any other; the limit only keeps infinity * 0 out of the products.
+  const double limited = std::min(row.score_error, 100.0);
+  const bool against_own_max = port_ == Port::SumExp || port_ == Port::AmaxS;
+  row.weight_change = against_own_max ? std::expm1(2 * limited) : std::expm1(limited) * std::exp(limited);
+  row.blocked_steps = kConfidence * std::sqrt(row.count) + row.count / 32;
+  row.partial_steps = port_ == Port::DQ ? std::ceil(row.count / kPartialKeys) + 1 : 0;
+  return row;
+}
+
+inline double Bound::rounded_weights(const Element& element) const {
+  const double worst = per_magnitude_ * element.magnitude;
+  const double likely = per_value_ * element.size + per_spread_ * element.spread;
+  return independent_errors_ ? std::min(worst, likely) : worst;
+}
+
+// Each addition errs by a unit roundoff of the running sum, in the numerator and in the denominator.
+inline double Bound::summation(const Element& element, const Row& row) const {
+  const double steps = row.count + kFinalSteps;
+  const double worst = 2 * steps * (element.magnitude + element.size);
+  const double running_sum = std::min(element.magnitude, element.size + kConfidence * element.spread);
+  const double likely = steps * (running_sum + element.size) + row.blocked_steps * element.magnitude;
+  return accumulator_ * (independent_errors_ ? std::min(worst, likely) : worst) + steps * accumulator_floor_;
+}
+
+// Each partial result is rounded, and for dQ so is the running sum, in whatever order the tiles arrive.
+inline double Bound::partial_sums(const Element& element, const Row& row) const {
+  const double running_sum = (element.partials + element.size) / 2;
+  const double roundings = port_ == Port::DQ ? 2 * row.partial_steps : row.count;
+  return partial_ * (element.partials + row.partial_steps * running_sum) + roundings * partial_floor_;
+}
+
+inline double Bound::before_output(const Element& element, const Row& row) const {
+  if (port_ == Port::Max) return row.score_error;
+  if (port_ == Port::AmaxS) return row.weight_change * std::max(element.size, 0x1p-60);
+  const double lost = per_underflow_ * element.underflow;
+  if (port_ == Port::Stats) {
+    // The terms are those of the denominator, relative to itself.
+    Element denominator = element;
+    denominator.size = element.magnitude;
+    const double relative = rounded_weights(denominator) + summation(denominator, row);
+    return row.score_error + lost - std::log1p(-std::min(relative, 1.0)) + kFinalSteps * accumulator_ * element.size;
+  }
+  const double cancelled = accumulator_ * element.cancellation;
+  if (element.magnitude == 0 && cancelled == 0) return 0;
+  const double own = rounded_weights(element) + lost + summation(element, row) + cancelled * (1 + per_magnitude_);
+  const double error = own + row.weight_change * (element.magnitude + own);
+  return partial_ > 0 ? error + partial_sums(element, row) + partial_ * (1 + row.partial_steps) * error : error;
+}
+
+void Bound::of_row(int64_t position, std::span<double> bounds) const {
+  const ErrorTerms& terms = tensor_.terms;
+  const Row row = row_at(position);
+  for (int64_t x = 0; x < tensor_.columns; ++x) {
+    const int64_t at = position * tensor_.columns + x;
+    const Element element{std::abs(tensor_.values[at]), term(terms.magnitude, at),    term(terms.spread, at),
+                          term(terms.underflow, at),    term(terms.cancellation, at), term(terms.partials, at)};
+    const double error = before_output(element, row);
+    const double reach = element.size + error;
+    const bool exact = reach == 0 || std::isinf(element.size);
+    // Infinite terms, from inputs at the very top of the range, can make NaN; nothing is known then.
+    const double bound = error + std::max(output_ * binade_of(reach), output_floor_);
+    bounds[x] = exact ? 0 : std::isnan(bound) ? INFINITY : bound;
+  }
+}
+
+double Bound::of_element(const Index4& index) const {
+  std::vector<double> bounds(tensor_.columns);
+  of_row(RowFinder(tensor_).position_of(index[0], index[1], index[2]), bounds);
+  return bounds.at(index[3]);
+}
+
+}  // namespace attest

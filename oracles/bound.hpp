@@ -1,0 +1,56 @@
+// How far a correct kernel may lie from the oracle: its error terms, priced with the route's arithmetic.
+// docs/verdict.md derives each step.
+#pragma once
+
+#include <span>
+
+#include "attest/oracles/oracle.hpp"
+#include "attest/reference/numerics.hpp"
+
+namespace attest {
+
+// The format of the weights for which ErrorTerms::underflow is worked out.
+inline DataType underflow_format(DataType input) { return is_fp8(input) ? input : DataType::Half; }
+
+class Bound {
+ public:
+  // `tensor` must outlive the bound. Without error terms, only the rounding of the output is allowed for.
+  Bound(const Problem& problem, Port port, const ExpectedTensor& tensor, const Numerics& numerics);
+
+  // The largest |actual - expected| that passes, for each element of the row at `position`.
+  void of_row(int64_t position, std::span<double> bounds) const;
+  double of_element(const Index4& index) const;
+
+ private:
+  struct Element;
+  struct Row;
+
+  void price_weights(const Problem& problem, const Numerics& numerics);
+  Row row_at(int64_t position) const;
+  double rounded_weights(const Element& element) const;
+  double summation(const Element& element, const Row& row) const;
+  double partial_sums(const Element& element, const Row& row) const;
+  double before_output(const Element& element, const Row& row) const;
+
+  Port port_;
+  const ExpectedTensor& tensor_;
+
+  // Each is the largest relative error of one rounding, or zero if there is no such rounding.
+  double accumulator_ = 0;
+  double query_ = 0;
+  double partial_ = 0;
+  double output_ = 0;
+  // Each is the largest absolute error of one rounding below the normal range.
+  double accumulator_floor_ = 0;
+  double partial_floor_ = 0;
+  double output_floor_ = 0;
+
+  // What rounding the weights costs per unit of an error term.
+  double per_magnitude_ = 0;
+  double per_spread_ = 0;
+  double per_value_ = 0;
+  double per_underflow_ = 0;
+  bool independent_errors_ = false;  // whether the statistical terms apply
+};
+
+}  // namespace attest

@@ -1,0 +1,149 @@
+#include "attest/oracles/fast/scores.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numbers>
+
+namespace attest::fast {
+namespace {
+
+// Rule 10.
+double alibi_slope(int64_t head, int64_t heads) {
+  const auto n = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(heads)));
+  const double exponent = (head < n ? -8.0 * (head + 1) : -4.0 * (2 * (head - n) + 1)) / n;
+  const double whole = std::floor(exponent);
+  return std::ldexp(portable_exp((exponent - whole) * std::numbers::ln2), static_cast<int>(whole));
+}
+
+}  // namespace
+
+void TransposedRows::load(const Matrix<double>& rows) {
+  panels_.reshape(rows.columns(), rows.rows());
+  norms_.resize(rows.rows());
+  for (int64_t key = 0; key < rows.rows(); ++key) {
+    panels_.set_column(key, rows[key]);
+    norms_[key] = norm(rows[key]);
+  }
+}
+
+void TransposedRows::multiply(const Matrix<double>& left, KeyRange keys, Matrix<double>& result) const {
+  result.reshape(left.rows(), keys.end - keys.begin);
+  vector_kernels().multiply_doubles({.rows = left.rows(),
+                                     .columns = whole_panels<double>(result.columns()),
+                                     .depth = left.columns(),
+                                     .left = left[0].data(),
+                                     .left_row_stride = left.stride(),
+                                     .left_depth_stride = 1,
+                                     .right = panels_.at(0, keys.begin),
+                                     .panel_stride = panels_.stride(),
+                                     .result = result[0].data(),
+                                     .result_stride = result.stride(),
+                                     .accumulate = false});
+}
+
+double TransposedRows::largest_norm(KeyRange keys) const {
+  return std::max(0.0, vector_kernels().extremes(std::span(norms_).subspan(keys.begin, keys.end - keys.begin)).highest);
+}
+
+bool all_finite(const Matrix<double>& rows) {
+  for (int64_t row = 0; row < rows.rows(); ++row) {
+    if (!std::isfinite(dot(rows[row], rows[row]))) return false;
+  }
+  return true;
+}
+
+bool Scores::select(Head head) {
+  const Problem& problem = inputs_.problem();
+  const Head k_head{head.batch, problem.k_head_of(head.index)};
+  head_ = head;
+  query_factor_ = problem.scale * inputs_.scalar(Port::DescaleQ, 1, k_head);
+  alibi_slope_ = problem.attributes().alibi_mask ? alibi_slope(head.index, problem.q_heads) : 0;
+  if (k_head == k_head_) return false;
+  k_head_ = k_head;
+  keys_.reshape(problem.keys[head.batch], problem.qk_dim);
+  inputs_.read_rows(Port::K, k_head, 0, inputs_.scalar(Port::DescaleK, 1, k_head), keys_);
+  keys_are_finite_ = all_finite(keys_);
+  transposed_keys_.load(keys_);
+  return true;
+}
+
+KeyRange Scores::multiply(int64_t first_row, int64_t rows, Matrix<double>& block) {
+  const Problem& problem = inputs_.problem();
+  first_row_ = first_row;
+  // Both edges of the band only ever move right.
+  block_keys_ = {problem.visible_keys(head_.batch, first_row).begin / kPanelWidth<double> * kPanelWidth<double>,
+                 problem.visible_keys(head_.batch, first_row + rows - 1).end};
+  queries_.reshape(rows, problem.qk_dim);
+  inputs_.read_rows(Port::Q, head_, first_row, query_factor_, queries_);
+  transposed_keys_.multiply(queries_, block_keys_, block);
+  return block_keys_;
+}
+
+ScoreRow Scores::finish(int64_t row_in_block, Matrix<double>& block) {
+  const Problem& problem = inputs_.problem();
+  const int64_t query = first_row_ + row_in_block;
+  const std::span<double> whole = block[row_in_block];
+  ScoreRow row{.keys = problem.visible_keys(head_.batch, query)};
+  row.first_column = row.keys.begin - block_keys_.begin;
+  row.scores = whole.subspan(row.first_column, row.keys.end - row.keys.begin);
+  std::fill(whole.data(), row.scores.data(), 0.0);
+  std::fill(row.scores.data() + row.scores.size(), whole.data() + whole.size(), 0.0);
+
+  if (const std::optional<float> cap = problem.attributes().softcap) apply_softcap(*cap, row.scores);
+  if (problem.has(Port::Bias)) apply_bias(query, row);
+  if (alibi_slope_ != 0) {
+    for (int64_t key = row.keys.begin; key < row.keys.end; ++key) {
+      row.scores[key - row.keys.begin] += static_cast<double>(key - query) * alibi_slope_;
+    }
+  }
+  if (problem.has(Port::BlockMask)) apply_block_mask(query, row);
+  row.extremes = vector_kernels().extremes(row.scores);
+  return row;
+}
+
+void Scores::apply_softcap(double cap, std::span<double> scores) {
+  tanh_values_.resize(scores.size());
+  for (size_t at = 0; at < scores.size(); ++at) tanh_values_[at] = scores[at] / cap;
+  vector_kernels().tanh(tanh_values_);
+  for (size_t at = 0; at < scores.size(); ++at) scores[at] = cap * tanh_values_[at];
+}
+
+void Scores::apply_bias(int64_t query, const ScoreRow& row) {
+  bias_.resize(row.scores.size());
+  inputs_.read_columns(Port::Bias, head_, query, row.keys.begin, bias_);
+  for (size_t at = 0; at < bias_.size(); ++at) row.scores[at] += bias_[at];
+}
+
+// Rule 12.
+void Scores::apply_block_mask(int64_t query, const ScoreRow& row) const {
+  constexpr int64_t kTile = 128;
+  for (int64_t tile = row.keys.begin / kTile; tile * kTile < row.keys.end; ++tile) {
+    double byte = 0;
+    inputs_.read_columns(Port::BlockMask, head_, query / kTile, tile / 8, {&byte, 1});
+    if ((static_cast<int>(byte) >> (tile % 8) & 1) != 0) continue;
+    for (int64_t key = std::max(tile * kTile, row.keys.begin); key < std::min((tile + 1) * kTile, row.keys.end);
+         ++key) {
+      row.scores[key - row.keys.begin] = -INFINITY;
+    }
+  }
+}
+
+ScoreError Scores::error(int64_t row_in_block, const ScoreRow& row, double shift) const {
+  // Scale, descales, log2(e), bias, the subtraction and the exponential each round once or twice.
+  constexpr double kSteps = 8;
+  // A key further below the shift has a weight that kMagnitudeFloor covers many times over.
+  constexpr double kRelevantDepth = 64;
+  const Problem& problem = inputs_.problem();
+  const double products = norm(queries_[row_in_block]) * transposed_keys_.largest_norm(row.keys);
+  // Kernels may add slope * key and leave out the term that is the same along the row.
+  const double alibi = alibi_slope_ * static_cast<double>(first_row_ + row_in_block);
+  const double depth = std::clamp(shift - row.extremes.lowest, 0.0, kRelevantDepth);
+  const double size = 1 + std::abs(shift) + alibi;
+  // An online softmax rescales its sums once per key tile, by an exponential of rounded maxima.
+  const double rescalings = problem.is_backward() ? 0 : static_cast<double>(row.scores.size()) / 64;
+  return {.score = (problem.qk_dim + kSteps) * products + rescalings * size +
+                   kSteps * (size + depth + problem.attributes().softcap.value_or(0)),
+          .query = products};
+}
+
+}  // namespace attest::fast

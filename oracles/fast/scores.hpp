@@ -1,0 +1,77 @@
+// Rule 1 up to the softmax, for a block of one head's rows against the keys that any of them sees.
+#pragma once
+
+#include "attest/oracles/fast/inputs.hpp"
+
+namespace attest::fast {
+
+// The rows of K or V of one head, laid out for products of the form rows * transpose(these).
+class TransposedRows {
+ public:
+  void load(const Matrix<double>& rows);
+  // `keys` starts on a panel.
+  void multiply(const Matrix<double>& left, KeyRange keys, Matrix<double>& result) const;
+  double largest_norm(KeyRange keys) const;
+
+ private:
+  Panels<double> panels_;
+  std::vector<double> norms_;
+};
+
+bool all_finite(const Matrix<double>& rows);
+
+// How far a kernel's scores in one row can lie from the true ones; see ErrorTerms.
+struct ScoreError {
+  double score = 0;
+  double query = 0;
+};
+
+struct ScoreRow {
+  KeyRange keys;             // that the band leaves visible
+  int64_t first_column = 0;  // of those in the block
+  std::span<double> scores;  // theirs; -inf where something else masks them
+  Extremes extremes;
+};
+
+class Scores {
+ public:
+  explicit Scores(const Inputs& inputs) : inputs_(inputs) {}
+
+  // Blocks this tall keep the scores of long rows within a few megabytes.
+  static int64_t block_rows(int64_t keys) { return keys <= 4096 ? 96 : keys <= 65536 ? 48 : 12; }
+
+  // Returns whether the head has other keys than the last.
+  bool select(Head head);
+  const Matrix<double>& keys() const { return keys_; }
+  bool keys_are_finite() const { return keys_are_finite_; }
+
+  // Fills `block` with the products of live rows, and returns the keys that its columns stand for.
+  KeyRange multiply(int64_t first_row, int64_t rows, Matrix<double>& block);
+  // Turns a row of that block into scores, with zeros outside the band.
+  ScoreRow finish(int64_t row_in_block, Matrix<double>& block);
+  // Of the row last finished, under a softcap.
+  std::span<const double> tanh_values() const { return tanh_values_; }
+  // `shift` is what the exponentials are taken against.
+  ScoreError error(int64_t row_in_block, const ScoreRow& row, double shift) const;
+
+ private:
+  void apply_softcap(double cap, std::span<double> scores);
+  void apply_bias(int64_t query, const ScoreRow& row);
+  void apply_block_mask(int64_t query, const ScoreRow& row) const;
+
+  const Inputs& inputs_;
+  Head head_;
+  Head k_head_;
+  double query_factor_ = 1;
+  double alibi_slope_ = 0;
+  Matrix<double> keys_;
+  bool keys_are_finite_ = true;
+  TransposedRows transposed_keys_;
+  Matrix<double> queries_;  // scaled
+  int64_t first_row_ = 0;
+  KeyRange block_keys_;
+  std::vector<double> tanh_values_;
+  std::vector<double> bias_;
+};
+
+}  // namespace attest::fast

@@ -1,0 +1,289 @@
+#include "attest/oracles/fast/vector_kernels.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+// Highway includes this file again for each target. Those without a fused multiply-add would round differently.
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SCALAR))
+#define HWY_BROKEN_EMU128 1  // makes HWY_SCALAR the baseline with every compiler
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "attest/oracles/fast/vector_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace attest::fast::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<double> kDoubles;
+using Doubles = hn::Vec<hn::ScalableTag<double>>;
+constexpr size_t kLanes = hn::MaxLanes(kDoubles);
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+HWY_INLINE Doubles all(double value) { return hn::Set(kDoubles, value); }
+
+template <class V>
+HWY_INLINE V fused(V a, V b, V c) {
+#if HWY_TARGET == HWY_SCALAR
+  return V(std::fma(a.raw, b.raw, c.raw));
+#else
+  return hn::MulAdd(a, b, c);
+#endif
+}
+
+// A tile of the result stays in registers: 12 of AVX2's 16, 24 of AVX-512's 32.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+// A panel of this depth stays in L1 while a block of the left factor streams past it from L2.
+constexpr int64_t kBlockDepth = 128;
+constexpr int64_t kBlockRows = 96;
+
+template <class T, int Rows, int Vectors>
+HWY_NOINLINE void multiply_tile(const Product<T>& block, int64_t row, int64_t column) {
+  constexpr hn::ScalableTag<T> kTag;
+  constexpr int64_t kStep = hn::MaxLanes(kTag);
+  const T* left = block.left + row * block.left_row_stride;
+  T* result = block.result + row * block.result_stride + column;
+  const T* right[Vectors];
+  hn::Vec<hn::ScalableTag<T>> sums[Rows][Vectors];
+#pragma GCC unroll 8
+  for (int v = 0; v < Vectors; ++v) {
+    const int64_t at = column + v * kStep;
+    right[v] = block.right + at / kPanelWidth<T> * block.panel_stride + at % kPanelWidth<T>;
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r) {
+      sums[r][v] = block.accumulate ? hn::LoadU(kTag, result + r * block.result_stride + v * kStep) : hn::Zero(kTag);
+    }
+  }
+#pragma GCC unroll 2
+  for (int64_t k = 0; k < block.depth; ++k) {
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r) {
+      const auto factor = hn::Set(kTag, left[r * block.left_row_stride + k * block.left_depth_stride]);
+#pragma GCC unroll 8
+      for (int v = 0; v < Vectors; ++v) {
+        sums[r][v] = fused(factor, hn::LoadU(kTag, right[v] + k * kPanelWidth<T>), sums[r][v]);
+      }
+    }
+  }
+  const int64_t stride = block.result_stride;
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) {
+#pragma GCC unroll 8
+    for (int v = 0; v < Vectors; ++v) hn::StoreU(sums[r][v], kTag, result + r * stride + v * kStep);
+  }
+}
+
+template <class T, int Vectors>
+void multiply_strip(const Product<T>& block, int64_t column) {
+  int64_t row = 0;
+  for (; row + kTileRows <= block.rows; row += kTileRows) multiply_tile<T, kTileRows, Vectors>(block, row, column);
+  for (; row + 2 <= block.rows; row += 2) multiply_tile<T, 2, Vectors>(block, row, column);
+  if (row < block.rows) multiply_tile<T, 1, Vectors>(block, row, column);
+}
+
+template <class T>
+void multiply_block(const Product<T>& block) {
+  constexpr int64_t kStep = hn::MaxLanes(hn::ScalableTag<T>());
+  int64_t column = 0;
+  for (; column + kTileVectors * kStep <= block.columns; column += kTileVectors * kStep) {
+    multiply_strip<T, kTileVectors>(block, column);
+  }
+  if constexpr (kTileVectors * kStep > kPanelWidth<T>) {
+    for (; column < block.columns; column += kStep) multiply_strip<T, 1>(block, column);
+  }
+}
+
+template <class T>
+void multiply(const Product<T>& product) {
+  for (int64_t row = 0; row < product.rows; row += kBlockRows) {
+    for (int64_t k = 0; k == 0 || k < product.depth; k += kBlockDepth) {
+      Product<T> block = product;
+      block.rows = std::min(kBlockRows, product.rows - row);
+      block.depth = std::min(kBlockDepth, product.depth - k);
+      block.left += row * product.left_row_stride + k * product.left_depth_stride;
+      block.right += k * kPanelWidth<T>;
+      block.result += row * product.result_stride;
+      block.accumulate = product.accumulate || k > 0;
+      multiply_block(block);
+    }
+  }
+}
+
+// Rows are walked in groups of a fixed size, and sums keep one partial sum per place in the group, so that the order
+// of additions does not depend on the width of a vector.
+constexpr size_t kGroup = 16;
+constexpr size_t kGroupVectors = kGroup / kLanes;
+
+// Calls visit(group) on whole groups; the last is a copy, filled up with `filler`.
+template <class T, class Visit>
+HWY_INLINE void for_each_group(std::span<T> values, double filler, Visit visit) {
+  const size_t whole = values.size() / kGroup * kGroup;
+  for (size_t at = 0; at < whole; at += kGroup) visit(values.data() + at);
+  if (whole == values.size()) return;
+  std::array<double, kGroup> last;
+  last.fill(filler);
+  std::copy(values.begin() + whole, values.end(), last.begin());
+  visit(last.data());
+  if constexpr (!std::is_const_v<T>) std::copy_n(last.begin(), values.size() - whole, values.begin() + whole);
+}
+
+// Folds the places of a group with `combine`, over what `map(address)` gives for each vector.
+template <class T, class Map, class Combine>
+HWY_INLINE std::array<double, kGroup> fold(std::span<T> values, double filler, double start, Map map, Combine combine) {
+  Doubles places[kGroupVectors];
+  for (Doubles& place : places) place = all(start);
+  for_each_group(values, filler, [&](T* group) HWY_ATTR {
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kGroupVectors; ++v) places[v] = combine(places[v], map(group + v * kLanes));
+  });
+  std::array<double, kGroup> folded;
+  for (size_t v = 0; v < kGroupVectors; ++v) hn::StoreU(places[v], kDoubles, folded.data() + v * kLanes);
+  return folded;
+}
+
+template <class T, class Map>
+HWY_INLINE double sum_of(std::span<T> values, double filler, Map map) {
+  double sum = 0;
+  for (const double place : fold(values, filler, 0, map, [](Doubles a, Doubles b) HWY_ATTR { return a + b; })) {
+    sum += place;
+  }
+  return sum;
+}
+
+Extremes extremes(std::span<const double> values) {
+  const auto load = [](const double* at) HWY_ATTR { return hn::LoadU(kDoubles, at); };
+  const auto lows = fold(values, kInfinity, kInfinity, load, [](Doubles a, Doubles b) HWY_ATTR { return Min(a, b); });
+  const auto highs =
+      fold(values, -kInfinity, -kInfinity, load, [](Doubles a, Doubles b) HWY_ATTR { return Max(a, b); });
+  // Adding zero hides which sign of zero a level's minimum and maximum prefer.
+  return {*std::min_element(lows.begin(), lows.end()) + 0.0, *std::max_element(highs.begin(), highs.end()) + 0.0};
+}
+
+// exp(x) = power * (1 + excess), with power a power of two.
+struct SplitExponential {
+  Doubles power;
+  Doubles excess;
+};
+
+HWY_INLINE SplitExponential split_exponential(Doubles x) {
+  constexpr double kHighestExponent = 700;
+  constexpr double kLn2Remainder = 0x1.abc9e3b39803fp-56;
+  // Adding this leaves the nearest integer, plus the bias of the exponent field, in the lowest bits.
+  constexpr double kRounder = 0x1.8p52 + 1023;
+  constexpr int kDegree = 12;  // the first term left out is below 2^-52 for |r| <= ln(2) / 2
+  constexpr auto kInverseFactorials = [] {
+    std::array<double, kDegree + 1> inverses{1};
+    double factorial = 1;
+    for (int n = 1; n <= kDegree; ++n) inverses[n] = 1 / (factorial *= n);
+    return inverses;
+  }();
+
+  // Selections, unlike Min and Max, keep a NaN on every level.
+  x = hn::IfThenElse(x < all(kLowestExponent), all(kLowestExponent), x);
+  x = hn::IfThenElse(x > all(kHighestExponent), all(kHighestExponent), x);
+  const Doubles biased = fused(x, all(std::numbers::log2e), all(kRounder));
+  const Doubles n = biased - all(kRounder);
+  const Doubles r = fused(n, all(-kLn2Remainder), fused(n, all(-std::numbers::ln2), x));
+  Doubles series = all(kInverseFactorials[kDegree]);
+#pragma GCC unroll 16
+  for (int term = kDegree - 1; term >= 1; --term) series = fused(series, r, all(kInverseFactorials[term]));
+  const auto exponent_field = hn::ShiftLeft<52>(hn::BitCast(hn::ScalableTag<uint64_t>(), biased));
+  return {hn::BitCast(kDoubles, exponent_field), series * r};
+}
+
+double exponentiate(std::span<double> values, double shift) {
+  return sum_of(values, -kInfinity, [shift](double* at) HWY_ATTR {
+    const Doubles x = hn::LoadU(kDoubles, at);
+    const SplitExponential split = split_exponential(x - all(shift));
+    const Doubles result = hn::IfThenZeroElse(x == all(-kInfinity), fused(split.power, split.excess, split.power));
+    hn::StoreU(result, kDoubles, at);
+    return result;
+  });
+}
+
+void tanh(std::span<double> values) {
+  for_each_group(values, 0, [](double* group) HWY_ATTR {
+    for (double* at = group; at < group + kGroup; at += kLanes) {
+      const SplitExponential split = split_exponential(all(2) * hn::LoadU(kDoubles, at));
+      const Doubles expm1 = fused(split.power, split.excess, split.power - all(1));
+      hn::StoreU(expm1 / (expm1 + all(2)), kDoubles, at);
+    }
+  });
+}
+
+void measure(std::span<const double> values, double factor, float* magnitudes) {
+  for (size_t at = 0; at < values.size(); ++at) {
+    const double floored = std::max<double>(std::abs(values[at] * factor), kMagnitudeFloor);
+    magnitudes[at] = static_cast<float>(values[at] == 0 ? 0 : floored);
+  }
+}
+
+double subnormal_loss(std::span<const double> values, SubnormalRange range) {
+  return sum_of(values, 0, [range](const double* at) HWY_ATTR {
+    const Doubles magnitude = hn::Abs(hn::LoadU(kDoubles, at));
+    return hn::IfThenElseZero(magnitude < all(range.normal), hn::Min(magnitude, all(range.step)));
+  });
+}
+
+double square(std::span<const float> magnitudes, float* repeats) {
+  for (size_t at = 0; at < magnitudes.size(); ++at) {
+    const float root = magnitudes[at] == 0 ? 0 : std::max(magnitudes[at], kRootFloor);
+    repeats[at] *= root * root;
+  }
+  std::array<float, kGroup> places{};
+  size_t at = 0;
+  for (; at + kGroup <= magnitudes.size(); at += kGroup) {
+    for (size_t place = 0; place < kGroup; ++place) places[place] += repeats[at + place];
+  }
+  double sum = 0;
+  for (; at < magnitudes.size(); ++at) sum += repeats[at];
+  for (const float place : places) sum += place;
+  return sum;
+}
+
+constexpr VectorKernels kKernels{multiply<double>, multiply<float>, extremes, exponentiate, tanh,
+                                 measure,          subnormal_loss,  square};
+
+}  // namespace
+}  // namespace attest::fast::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace attest::fast {
+
+const VectorKernels* vector_kernels_for(SimdLevel level) {
+  [[maybe_unused]] static const int64_t supported = hwy::SupportedTargets();
+#if HWY_TARGETS & HWY_AVX3
+  if (level == SimdLevel::Avx512 && (supported & HWY_AVX3) != 0) return &N_AVX3::kKernels;
+#endif
+#if HWY_TARGETS & HWY_AVX2
+  if (level == SimdLevel::Avx2 && (supported & HWY_AVX2) != 0) return &N_AVX2::kKernels;
+#endif
+  return level == SimdLevel::Off ? &HWY_STATIC_DISPATCH(kKernels) : nullptr;
+}
+
+double portable_exp(double x) { return vector_kernels().exponentiate({&x, 1}, 0); }
+
+double portable_log(double x) {
+  if (std::isnan(x)) return x;
+  int exponent = 0;
+  double fraction = std::frexp(x, &exponent);
+  if (fraction < std::numbers::sqrt2 / 2) {
+    fraction *= 2;
+    --exponent;
+  }
+  // ln(f) = 2 atanh(z), and z^2 < 0.03, so twelve terms are enough.
+  const double z = (fraction - 1) / (fraction + 1);
+  double series = 0;
+  for (int odd = 23; odd >= 1; odd -= 2) series = series * (z * z) + 1.0 / odd;
+  return exponent * std::numbers::ln2 + 2 * z * series;
+}
+
+}  // namespace attest::fast
+#endif

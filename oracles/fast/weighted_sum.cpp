@@ -1,0 +1,99 @@
+#include "attest/oracles/fast/weighted_sum.hpp"
+
+namespace attest::fast {
+namespace {
+
+void multiply(const Product<double>& product) { vector_kernels().multiply_doubles(product); }
+void multiply(const Product<float>& product) { vector_kernels().multiply_floats(product); }
+
+template <class T>
+void add_plane(const Matrix<T>& weights, const Overlap& overlap, const Panels<T>& operand, Matrix<T>& sums) {
+  multiply(Product<T>{.rows = weights.rows(),
+                      .columns = operand.columns(),
+                      .depth = overlap.depth,
+                      .left = weights[0].data() + overlap.first_weight_column,
+                      .left_row_stride = weights.stride(),
+                      .left_depth_stride = 1,
+                      .right = operand.at(overlap.first_operand_row, 0),
+                      .panel_stride = operand.stride(),
+                      .result = sums[0].data(),
+                      .result_stride = sums.stride(),
+                      .accumulate = true});
+}
+
+template <class T>
+void add_transposed_plane(const Matrix<T>& weights, const Panels<T>& operand, int64_t first_row, Matrix<T>& sums,
+                          int64_t first_sum) {
+  multiply(Product<T>{.rows = weights.columns(),
+                      .columns = operand.columns(),
+                      .depth = weights.rows(),
+                      .left = weights[0].data(),
+                      .left_row_stride = 1,
+                      .left_depth_stride = weights.stride(),
+                      .right = operand.at(first_row, 0),
+                      .panel_stride = operand.stride(),
+                      .result = sums[first_sum].data(),
+                      .result_stride = sums.stride(),
+                      .accumulate = true});
+}
+
+}  // namespace
+
+void Planes::reset(int64_t rows, int64_t columns, bool error_terms) {
+  values.reset(rows, columns);
+  if (error_terms) reset_terms();
+}
+
+void Operand::load(const Matrix<double>& rows, bool error_terms) {
+  error_terms_ = error_terms;
+  values_.reshape(rows.rows(), rows.columns());
+  for (int64_t row = 0; row < rows.rows(); ++row) values_.set_row(row, rows[row]);
+  if (error_terms) load_terms(rows);
+}
+
+void Operand::load_terms(const Matrix<double>& rows) {
+  const int64_t columns = rows.columns();
+  largest_.assign(columns, 0);
+  for (int64_t row = 0; row < rows.rows(); ++row) {
+    for (int64_t x = 0; x < columns; ++x) largest_[x] = std::max(largest_[x], std::abs(rows[row][x]));
+  }
+  std::vector<double> inverses(columns);
+  for (int64_t x = 0; x < columns; ++x) inverses[x] = largest_[x] > 0 ? 1 / largest_[x] : 0;
+
+  magnitudes_.reshape(rows.rows(), columns);
+  squares_.reshape(rows.rows(), columns);
+  const VectorKernels& kernels = vector_kernels();
+  std::vector<double> scaled(columns);
+  std::vector<float> magnitudes(columns);
+  std::vector<float> squares(columns);
+  for (int64_t row = 0; row < rows.rows(); ++row) {
+    for (int64_t x = 0; x < columns; ++x) scaled[x] = rows[row][x] * inverses[x];
+    kernels.measure(scaled, 1, magnitudes.data());
+    std::fill(squares.begin(), squares.end(), 1.0F);
+    kernels.square(magnitudes, squares.data());
+    magnitudes_.set_row(row, magnitudes);
+    squares_.set_row(row, squares);
+  }
+}
+
+void Operand::add_product(const Planes& weights, const Overlap& overlap, Planes& sums) const {
+  add_plane(weights.values, overlap, values_, sums.values);
+  if (!error_terms_) return;
+  add_plane(weights.magnitudes, overlap, magnitudes_, sums.magnitudes);
+  add_plane(weights.squares, overlap, squares_, sums.squares);
+}
+
+void Operand::add_transposed_product(const Planes& weights, int64_t first_row, Planes& sums, int64_t first_sum) const {
+  add_transposed_plane(weights.values, values_, first_row, sums.values, first_sum);
+  if (!error_terms_) return;
+  add_transposed_plane(weights.magnitudes, magnitudes_, first_row, sums.magnitudes, first_sum);
+  add_transposed_plane(weights.squares, squares_, first_row, sums.squares, first_sum);
+}
+
+double square_with_repeats(std::span<const float> magnitudes, int bin_shift, float* squares) {
+  RepeatTally tally;
+  for (size_t at = 0; at < magnitudes.size(); ++at) squares[at] = tally.add(magnitudes[at], bin_shift);
+  return vector_kernels().square(magnitudes, squares);
+}
+
+}  // namespace attest::fast
