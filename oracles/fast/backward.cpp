@@ -1,8 +1,327 @@
-#include "attest/oracles/fast/passes.hpp"
-#include "attest/reference/error.hpp"
+// Rules 27-30, a block of rows at a time: P and dS for the block, then its share of dQ, dK and dV.
+#include <numeric>
+
+#include "attest/oracles/fast/gradient_sums.hpp"
+#include "attest/oracles/parallel.hpp"
 
 namespace attest::fast {
+namespace {
 
-void run_backward(const Inputs&, Expected&) { throw Unsupported("the fast oracle has no backward pass yet"); }
+// Query heads that add to the same elements. One thread takes them in order, so sums do not depend on the threads.
+using Task = std::vector<Head>;
+
+struct Outputs {
+  Output dq, dk, dv, rng_dump;
+  BroadcastGradient dbias, dsink;
+};
+
+std::vector<Task> split_into_tasks(const Problem& problem, const Outputs& outputs) {
+  const bool joins_batches = outputs.dbias.sums_over(0) || outputs.dsink.sums_over(0);
+  const int64_t group = outputs.dbias.sums_over(1)
+                            ? problem.q_heads
+                            : std::lcm(problem.q_heads / problem.k_heads, problem.q_heads / problem.v_heads);
+  std::map<std::pair<int64_t, int64_t>, Task> groups;
+  for (const RowRange& range : outputs.dq->rows) {
+    groups[{joins_batches ? 0 : range.batch, range.head / group}].push_back({range.batch, range.head});
+  }
+  std::vector<Task> tasks;
+  tasks.reserve(groups.size());
+  for (auto& entry : groups) tasks.push_back(std::move(entry.second));
+  return tasks;
+}
+
+double loss_if_subnormal(double value, SubnormalRange range) {
+  return std::abs(value) < range.normal ? std::min(std::abs(value), range.step) : 0;
+}
+
+class BackwardWorker {
+ public:
+  BackwardWorker(const Inputs& inputs, std::span<const Task> tasks, Outputs& outputs)
+      : inputs_(inputs),
+        problem_(inputs.problem()),
+        error_terms_(inputs.error_terms()),
+        tasks_(tasks),
+        outputs_(outputs),
+        r_(inputs.dropout_scale()),
+        scale_inv_(inputs.scalar(Port::DropoutScaleInv, problem_.dropout == Dropout::Philox ? 1 / r_ : 1)),
+        scores_(inputs),
+        dk_(outputs.dk, error_terms_),
+        dv_(outputs.dv, error_terms_) {}
+
+  void operator()(int64_t index) {
+    for (const Head head : tasks_[index]) run_head(head);
+    dk_.end_group();
+    dv_.end_group();
+  }
+
+ private:
+  // One live row whose Stats is finite, over the keys that its band leaves visible.
+  struct Row {
+    int64_t in_block;
+    int64_t query;
+    ScoreRow scores;
+    ScoreError error;
+    std::span<double> p;
+    std::span<double> dp;  // dO V^T
+    double e;
+  };
+
+  void run_head(Head head) {
+    load(head);
+    const int64_t queries = problem_.queries[head.batch];
+    const int64_t keys = problem_.keys[head.batch];
+    dk_.begin_query_head({head.batch, problem_.k_head_of(head.index)}, keys);
+    dv_.begin_query_head(v_head_, keys);
+    const int64_t block = Scores::block_rows(keys);
+    for (int64_t row = 0; row < queries; row += block) run_block(row, std::min(block, queries - row));
+    dk_.end_query_head(q_, ds_unit_, specified_);
+    dv_.end_query_head(do_, 1, specified_);
+  }
+
+  void load(Head head) {
+    head_ = head;
+    if (scores_.select(head)) k_.load(scores_.keys(), error_terms_);
+    const auto read = [&](Port port, Head of, int64_t rows, double factor) -> const Matrix<double>& {
+      scratch_.reshape(rows, problem_.layout(port).shape[3]);
+      inputs_.read_rows(port, of, 0, factor, scratch_);
+      return scratch_;
+    };
+    const int64_t queries = problem_.queries[head.batch];
+    const int64_t keys = problem_.keys[head.batch];
+    if (const Head v_head{head.batch, problem_.v_head_of(head.index)}; v_head != v_head_) {
+      v_head_ = v_head;
+      v_.load(read(Port::V, v_head, keys, 1));
+    }
+    q_.load(read(Port::Q, head, queries, problem_.scale), error_terms_);
+    specified_ = all_finite(scratch_) && scores_.keys_are_finite() && v_.is_finite();
+
+    do_rows_.reshape(queries, problem_.v_dim);
+    inputs_.read_rows(Port::DO, head, 0, 1, do_rows_);
+    do_.load(do_rows_, error_terms_);
+    const Matrix<double>& o = read(Port::O, head, queries, 1);
+    specified_ = specified_ && all_finite(do_rows_) && all_finite(o);
+
+    do_dot_o_.resize(queries);
+    dp_sizes_.resize(queries);
+    const double largest_v = v_.largest_norm({0, keys});
+    double largest_ds = 0;
+    for (int64_t row = 0; row < queries; ++row) {
+      do_dot_o_[row] = dot(do_rows_[row], o[row]);
+      dp_sizes_[row] = norm(do_rows_[row]) * (largest_v + std::abs(scale_inv_) * norm(o[row]));
+      largest_ds = std::max(largest_ds, std::abs(r_) * dp_sizes_[row]);
+    }
+    // A power of two, so that equal weights in different heads keep equal mantissas.
+    ds_unit_ = std::isnormal(largest_ds) ? std::ldexp(2, std::ilogb(largest_ds)) : 1;
+  }
+
+  void run_block(int64_t first_row, int64_t rows) {
+    const KeyRange keys = scores_.multiply(first_row, rows, p_.values);
+    scratch_.reshape(rows, problem_.v_dim);
+    for (int64_t row = 0; row < rows; ++row) std::ranges::copy(do_rows_[first_row + row], scratch_[row].begin());
+    v_.multiply(scratch_, keys, ds_.values);
+    if (error_terms_) {
+      p_.reset_terms();
+      ds_.reset_terms();
+      dq_summaries_.assign(rows, {});
+    }
+    for (int64_t row = 0; row < rows; ++row) run_row(row, first_row + row);
+    if (!keys.empty()) {
+      do_.add_transposed_product(p_, first_row, dv_.sums(), keys.begin);
+      q_.add_transposed_product(ds_, first_row, dk_.sums(), keys.begin);
+    }
+    store_dq(first_row, rows, keys);
+  }
+
+  // Leaves P * M * r and G in the block.
+  void run_row(int64_t in_block, int64_t query) {
+    const ScoreRow scores = scores_.finish(in_block, p_.values);
+    Row row{.in_block = in_block, .query = query, .scores = scores, .p = scores.scores};
+    row.dp = keep_only(ds_.values[in_block], scores.first_column, std::ssize(row.p));
+    row.e = scale_inv_ * do_dot_o_[query];
+    mask_.resize(row.p.size());
+    inputs_.read_dropout_mask(head_, query, scores.keys.begin, mask_);
+    if (const Output& dump = outputs_.rng_dump)
+      store_rng_dump(scores, mask_, dump->row(dump.position_of(head_, query)));
+
+    double stats = 0;
+    inputs_.read_columns(Port::Stats, head_, query, 0, {&stats, 1});
+    if (std::isinf(stats)) {
+      std::ranges::fill(row.p, 0.0);
+      std::ranges::fill(row.dp, 0.0);
+      return;
+    }
+    if (error_terms_) row.error = scores_.error(in_block, scores, stats);
+    if (std::isnan(vector_kernels().exponentiate(row.p, stats))) specified_ = false;
+    if (outputs_.dsink) add_dsink(row, stats);
+    if (error_terms_ || outputs_.dbias) visit_weights(row);
+    for (size_t at = 0; at < row.p.size(); ++at) {
+      row.dp[at] = ds_of(row, at);
+      row.p[at] *= mask_[at] * r_;
+    }
+    if (!problem_.attributes().softcap) return;
+    for (size_t at = 0; at < row.p.size(); ++at) row.dp[at] *= softcap_slope(at);
+  }
+
+  double ds_of(const Row& row, size_t at) const { return r_ * row.p[at] * (mask_[at] * row.dp[at] - row.e); }
+  double softcap_slope(size_t at) const { return 1 - scores_.tanh_values()[at] * scores_.tanh_values()[at]; }
+  // The error of a dot product with a row of dO, in unit roundoffs. The floor stands for flushed subnormals.
+  double dot_error(double size) const { return (problem_.v_dim + kRoundingSteps) * (size + 0x1p-102); }
+
+  void add_dsink(const Row& row, double stats) {
+    const double sink = inputs_.scalar(Port::Sink, -INFINITY, {0, head_.index});
+    if (sink == -INFINITY) return;
+    const double p = portable_exp(sink - stats);
+    const double size = dp_sizes_[row.query] / std::min(1.0, std::abs(scale_inv_));
+    outputs_.dsink.add({0, head_.index, 0, 0}, -p * do_dot_o_[row.query],
+                       {.count = 1,
+                        .error = {.score = kRoundingSteps * (1 + std::abs(stats) + std::abs(sink))},
+                        .cancellation = dot_error(std::max<double>(p, kMagnitudeFloor) * size)});
+  }
+
+  // The slow path, weight by weight: dBias and the error terms.
+  void visit_weights(const Row& row) {
+    const std::optional<float> softcap = problem_.attributes().softcap;
+    const double slope_error = softcap ? kRoundingSteps + 2 * row.error.score / *softcap : 0;
+    // Kernels round P before or after applying r, and dS before or after applying the scale.
+    const SubnormalRange p_range = weight_subnormals(inputs_.type());
+    const SubnormalRange ds_range = weight_subnormals(inputs_.type(), std::min(1.0, std::abs(problem_.scale)));
+    RowTallies tallies{.bin_shift = RepeatTally::bin_shift(inputs_.type())};
+    for (size_t at = 0; at < row.p.size(); ++at) {
+      if (row.p[at] == 0) continue;
+      const int64_t key = row.scores.keys.begin + static_cast<int64_t>(at);
+      const double ds = ds_of(row, at);
+      const double g = softcap ? ds * softcap_slope(at) : ds;
+      const double lost_p = loss_if_subnormal(row.p[at], p_range) * std::max(1.0, std::abs(r_));
+      const double dp_size = std::max(1.0, std::abs(mask_[at])) * dp_sizes_[row.query];
+      WeightSummary of_ds{.count = 1,
+                          .error = row.error,
+                          .subnormal_loss = lost_p * std::abs(mask_[at] * row.dp[at] - row.e),
+                          .cancellation = dot_error(std::abs(r_) * std::max(row.p[at], 0x1p-60) * dp_size)};
+      WeightSummary of_g = of_ds;
+      of_ds.subnormal_loss += loss_if_subnormal(ds, ds_range);
+      if (outputs_.dbias) outputs_.dbias.add({head_.batch, head_.index, row.query, key}, ds, of_ds);
+      if (!error_terms_) continue;
+      of_g.subnormal_loss += loss_if_subnormal(g, ds_range);
+      of_g.cancellation += slope_error * std::abs(ds);
+      dq_summaries_[row.in_block].add(of_g);
+      dk_.summary(key).add(of_g);
+      dv_.summary(key).add({.count = 1, .error = row.error, .subnormal_loss = lost_p * std::abs(mask_[at])});
+      measure_weights(row, at, g, tallies);
+    }
+  }
+
+  struct RowTallies {
+    int bin_shift;
+    RepeatTally of_p;
+    RepeatTally of_g;
+  };
+
+  // One array of squares serves both dQ, which sums along a row, and dK, which sums down a column, and dS may be made
+  // from a rounded P. So it counts the most repeats that any of these finds.
+  void measure_weights(const Row& row, size_t at, double g, RowTallies& tallies) {
+    const int64_t key = row.scores.keys.begin + static_cast<int64_t>(at);
+    const int64_t column = row.scores.first_column + static_cast<int64_t>(at);
+    const int shift = tallies.bin_shift;
+    const float p_size = floored_magnitude(row.p[at]);
+    const float g_size = floored_magnitude(g / ds_unit_);
+    const float g_repeats = std::max({tallies.of_p.add(p_size, shift), tallies.of_g.add(g_size, shift),
+                                      dk_.tally_of_p(key).add(p_size, shift), dk_.tally_of_ds(key).add(g_size, shift)});
+    ds_.magnitudes[row.in_block][column] = g_size;
+    ds_.squares[row.in_block][column] = g_repeats * floored_square(g_size);
+    const auto kept = static_cast<float>(std::abs(mask_[at] * r_));
+    p_.magnitudes[row.in_block][column] = p_size * kept;
+    p_.squares[row.in_block][column] = dv_.tally_of_p(key).add(p_size, shift) * floored_square(p_size * kept);
+  }
+
+  void store_dq(int64_t first_row, int64_t rows, KeyRange keys) {
+    dq_.reset(rows, problem_.qk_dim, error_terms_);
+    if (error_terms_) {
+      dq_terms_.reset(rows, problem_.qk_dim);
+      sum_dq_in_tiles(keys);
+    } else {
+      k_.add_product(ds_, {0, keys.begin, keys.end - keys.begin}, dq_);
+    }
+    const int64_t first = outputs_.dq.position_of(head_, first_row);
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::span<double> dq = outputs_.dq->row(first + row);
+      for (size_t x = 0; x < dq.size(); ++x) dq[x] = specified_ ? problem_.scale * dq_.values[row][x] : NAN;
+      if (error_terms_) dq_terms_.add_product(row, {dq_, row, k_, ds_unit_, problem_.scale}, dq_summaries_[row]);
+    }
+    if (error_terms_) dq_terms_.store(outputs_.dq->terms, first);
+  }
+
+  // The same chain of additions as in one piece, with a look at the running sums after each tile.
+  void sum_dq_in_tiles(KeyRange keys) {
+    constexpr int64_t kTile = 32;  // divides the key tiles of real kernels
+    scratch_.reset(dq_.values.rows(), problem_.qk_dim);
+    for (int64_t begin = keys.begin; begin < keys.end;) {
+      const int64_t end = std::min(keys.end, (begin / kTile + 1) * kTile);
+      k_.add_product(ds_, {begin - keys.begin, begin, end - begin}, dq_);
+      for (int64_t row = 0; row < scratch_.rows(); ++row) {
+        for (int64_t x = 0; x < problem_.qk_dim; ++x) {
+          dq_terms_.add_partial(row, x, problem_.scale * (dq_.values[row][x] - scratch_[row][x]));
+          scratch_[row][x] = dq_.values[row][x];
+        }
+      }
+      begin = end;
+    }
+  }
+
+  const Inputs& inputs_;
+  const Problem& problem_;
+  bool error_terms_;
+  std::span<const Task> tasks_;
+  Outputs& outputs_;
+  double r_;
+  double scale_inv_;
+
+  // Of the head.
+  Head head_;
+  Head v_head_;
+  Scores scores_;
+  TransposedRows v_;
+  Operand q_;  // scaled
+  Operand k_;
+  Operand do_;
+  Matrix<double> do_rows_;
+  std::vector<double> do_dot_o_;
+  std::vector<double> dp_sizes_;  // per row, a bound on the sums of magnitudes inside dP and E
+  double ds_unit_ = 1;
+  bool specified_ = true;  // no input is NaN or infinite (rule 33)
+  KeyGradient dk_;
+  KeyGradient dv_;
+
+  // Of the block.
+  Planes p_;
+  Planes ds_;
+  Planes dq_;
+  std::vector<WeightSummary> dq_summaries_;
+  GradientTerms dq_terms_;
+  std::vector<double> mask_;
+  Matrix<double> scratch_;
+};
+
+}  // namespace
+
+void run_backward(const Inputs& inputs, Expected& expected) {
+  const Problem& problem = inputs.problem();
+  Outputs outputs{{expected, Port::DQ},
+                  {expected, Port::DK},
+                  {expected, Port::DV},
+                  {expected, Port::RngDump},
+                  {problem, expected, Port::DBias, inputs.error_terms()},
+                  {problem, expected, Port::DSink, inputs.error_terms()}};
+  for (const Port port : {Port::DQ, Port::DK, Port::DV}) {
+    if (!inputs.error_terms()) break;
+    ExpectedTensor& tensor = expected.outputs.at(port);
+    allocate_terms(tensor,
+                   {&ErrorTerms::magnitude, &ErrorTerms::spread, &ErrorTerms::underflow, &ErrorTerms::partials});
+    if (port != Port::DV) allocate_terms(tensor, {&ErrorTerms::cancellation});
+  }
+  const std::vector<Task> tasks = split_into_tasks(problem, outputs);
+  run_tasks(std::ssize(tasks), inputs.options().threads, [&] { return BackwardWorker(inputs, tasks, outputs); });
+  outputs.dbias.finish();
+  outputs.dsink.finish();
+}
 
 }  // namespace attest::fast

@@ -23,21 +23,6 @@ std::vector<Task> split_into_tasks(const Problem& problem, const std::vector<Row
   return tasks;
 }
 
-// An output that the graph may not have asked for.
-class Output {
- public:
-  Output(Expected& expected, Port port) : tensor_(find_output(expected, port)) {
-    if (tensor_ != nullptr) finder_.emplace(*tensor_);
-  }
-  explicit operator bool() const { return tensor_ != nullptr; }
-  ExpectedTensor* operator->() const { return tensor_; }
-  int64_t position_of(Head head, int64_t row) const { return finder_->position_of(head.batch, head.index, row); }
-
- private:
-  ExpectedTensor* tensor_;
-  std::optional<RowFinder> finder_;
-};
-
 struct Outputs {
   explicit Outputs(Expected& expected)
       : o(expected, Port::O),
@@ -149,7 +134,7 @@ class ForwardWorker {
     const std::span<const double> e = row.scores;
     const std::span<float> magnitudes = weights_.magnitudes[row_in_block].subspan(row.first_column, e.size());
     float* const squares = weights_.squares[row_in_block].data() + row.first_column;
-    vector_kernels().measure(e, 1, magnitudes.data());
+    vector_kernels().measure(e, magnitudes.data());
     terms.root_squares = std::sqrt(square_with_repeats(magnitudes, RepeatTally::bin_shift(inputs_.type()), squares));
     terms.subnormal_loss = vector_kernels().subnormal_loss(e, subnormals_);
     terms.peak_e = e[terms.peak];

@@ -11,6 +11,21 @@ void run_backward(const Inputs& inputs, Expected& expected);
 
 ExpectedTensor* find_output(Expected& expected, Port port);  // null if there is none
 
+// An output that the graph may not have asked for.
+class Output {
+ public:
+  Output(Expected& expected, Port port) : tensor_(find_output(expected, port)) {
+    if (tensor_ != nullptr) finder_.emplace(*tensor_);
+  }
+  explicit operator bool() const { return tensor_ != nullptr; }
+  ExpectedTensor* operator->() const { return tensor_; }
+  int64_t position_of(Head head, int64_t row) const { return finder_->position_of(head.batch, head.index, row); }
+
+ private:
+  ExpectedTensor* tensor_;
+  std::optional<RowFinder> finder_;
+};
+
 // Makes room for the per-row terms and for those per element that are listed.
 void allocate_terms(ExpectedTensor& tensor, std::initializer_list<std::vector<float> ErrorTerms::*> per_element);
 void store_row_terms(ErrorTerms& terms, int64_t position, double count, const ScoreError& error);

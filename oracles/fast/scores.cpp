@@ -24,6 +24,7 @@ void TransposedRows::load(const Matrix<double>& rows) {
     panels_.set_column(key, rows[key]);
     norms_[key] = norm(rows[key]);
   }
+  is_finite_ = std::ranges::all_of(norms_, [](double size) { return std::isfinite(size); });
 }
 
 void TransposedRows::multiply(const Matrix<double>& left, KeyRange keys, Matrix<double>& result) const {
@@ -52,6 +53,12 @@ bool all_finite(const Matrix<double>& rows) {
   return true;
 }
 
+std::span<double> keep_only(std::span<double> row, int64_t first, int64_t count) {
+  std::ranges::fill(row.first(first), 0.0);
+  std::ranges::fill(row.subspan(first + count), 0.0);
+  return row.subspan(first, count);
+}
+
 bool Scores::select(Head head) {
   const Problem& problem = inputs_.problem();
   const Head k_head{head.batch, problem.k_head_of(head.index)};
@@ -62,7 +69,6 @@ bool Scores::select(Head head) {
   k_head_ = k_head;
   keys_.reshape(problem.keys[head.batch], problem.qk_dim);
   inputs_.read_rows(Port::K, k_head, 0, inputs_.scalar(Port::DescaleK, 1, k_head), keys_);
-  keys_are_finite_ = all_finite(keys_);
   transposed_keys_.load(keys_);
   return true;
 }
@@ -82,12 +88,9 @@ KeyRange Scores::multiply(int64_t first_row, int64_t rows, Matrix<double>& block
 ScoreRow Scores::finish(int64_t row_in_block, Matrix<double>& block) {
   const Problem& problem = inputs_.problem();
   const int64_t query = first_row_ + row_in_block;
-  const std::span<double> whole = block[row_in_block];
   ScoreRow row{.keys = problem.visible_keys(head_.batch, query)};
   row.first_column = row.keys.begin - block_keys_.begin;
-  row.scores = whole.subspan(row.first_column, row.keys.end - row.keys.begin);
-  std::fill(whole.data(), row.scores.data(), 0.0);
-  std::fill(row.scores.data() + row.scores.size(), whole.data() + whole.size(), 0.0);
+  row.scores = keep_only(block[row_in_block], row.first_column, row.keys.end - row.keys.begin);
 
   if (const std::optional<float> cap = problem.attributes().softcap) apply_softcap(*cap, row.scores);
   if (problem.has(Port::Bias)) apply_bias(query, row);
@@ -129,8 +132,6 @@ void Scores::apply_block_mask(int64_t query, const ScoreRow& row) const {
 }
 
 ScoreError Scores::error(int64_t row_in_block, const ScoreRow& row, double shift) const {
-  // Scale, descales, log2(e), bias, the subtraction and the exponential each round once or twice.
-  constexpr double kSteps = 8;
   // A key further below the shift has a weight that kMagnitudeFloor covers many times over.
   constexpr double kRelevantDepth = 64;
   const Problem& problem = inputs_.problem();
@@ -141,8 +142,8 @@ ScoreError Scores::error(int64_t row_in_block, const ScoreRow& row, double shift
   const double size = 1 + std::abs(shift) + alibi;
   // An online softmax rescales its sums once per key tile, by an exponential of rounded maxima.
   const double rescalings = problem.is_backward() ? 0 : static_cast<double>(row.scores.size()) / 64;
-  return {.score = (problem.qk_dim + kSteps) * products + rescalings * size +
-                   kSteps * (size + depth + problem.attributes().softcap.value_or(0)),
+  return {.score = (problem.qk_dim + kRoundingSteps) * products + rescalings * size +
+                   kRoundingSteps * (size + depth + problem.attributes().softcap.value_or(0)),
           .query = products};
 }
 

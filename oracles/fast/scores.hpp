@@ -12,13 +12,21 @@ class TransposedRows {
   // `keys` starts on a panel.
   void multiply(const Matrix<double>& left, KeyRange keys, Matrix<double>& result) const;
   double largest_norm(KeyRange keys) const;
+  bool is_finite() const { return is_finite_; }
 
  private:
   Panels<double> panels_;
   std::vector<double> norms_;
+  bool is_finite_ = true;
 };
 
 bool all_finite(const Matrix<double>& rows);
+
+// Returns `count` entries from `first` on, and zeroes the others.
+std::span<double> keep_only(std::span<double> row, int64_t first, int64_t count);
+
+// Besides a dot product, scale, descales, log2(e), bias, the subtraction and the exponential each round once or twice.
+inline constexpr double kRoundingSteps = 8;
 
 // How far a kernel's scores in one row can lie from the true ones; see ErrorTerms.
 struct ScoreError {
@@ -43,7 +51,7 @@ class Scores {
   // Returns whether the head has other keys than the last.
   bool select(Head head);
   const Matrix<double>& keys() const { return keys_; }
-  bool keys_are_finite() const { return keys_are_finite_; }
+  bool keys_are_finite() const { return transposed_keys_.is_finite(); }
 
   // Fills `block` with the products of live rows, and returns the keys that its columns stand for.
   KeyRange multiply(int64_t first_row, int64_t rows, Matrix<double>& block);
@@ -65,7 +73,6 @@ class Scores {
   double query_factor_ = 1;
   double alibi_slope_ = 0;
   Matrix<double> keys_;
-  bool keys_are_finite_ = true;
   TransposedRows transposed_keys_;
   Matrix<double> queries_;  // scaled
   int64_t first_row_ = 0;

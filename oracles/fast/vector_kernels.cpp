@@ -217,11 +217,8 @@ void tanh(std::span<double> values) {
   });
 }
 
-void measure(std::span<const double> values, double factor, float* magnitudes) {
-  for (size_t at = 0; at < values.size(); ++at) {
-    const double floored = std::max<double>(std::abs(values[at] * factor), kMagnitudeFloor);
-    magnitudes[at] = static_cast<float>(values[at] == 0 ? 0 : floored);
-  }
+void measure(std::span<const double> values, float* magnitudes) {
+  for (size_t at = 0; at < values.size(); ++at) magnitudes[at] = floored_magnitude(values[at]);
 }
 
 double subnormal_loss(std::span<const double> values, SubnormalRange range) {
@@ -232,10 +229,7 @@ double subnormal_loss(std::span<const double> values, SubnormalRange range) {
 }
 
 double square(std::span<const float> magnitudes, float* repeats) {
-  for (size_t at = 0; at < magnitudes.size(); ++at) {
-    const float root = magnitudes[at] == 0 ? 0 : std::max(magnitudes[at], kRootFloor);
-    repeats[at] *= root * root;
-  }
+  for (size_t at = 0; at < magnitudes.size(); ++at) repeats[at] *= floored_square(magnitudes[at]);
   std::array<float, kGroup> places{};
   size_t at = 0;
   for (; at + kGroup <= magnitudes.size(); at += kGroup) {

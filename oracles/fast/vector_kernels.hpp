@@ -2,6 +2,8 @@
 // element in the same order, so all give the same bits.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <span>
 
@@ -45,6 +47,14 @@ struct SubnormalRange {
 inline constexpr float kMagnitudeFloor = 0x1p-60F;
 inline constexpr float kRootFloor = 0x1p-30F;
 
+inline float floored_magnitude(double value) {
+  return static_cast<float>(value == 0 ? 0 : std::max<double>(std::abs(value), kMagnitudeFloor));
+}
+inline float floored_square(float magnitude) {
+  const float root = magnitude == 0 ? 0 : std::max(magnitude, kRootFloor);
+  return root * root;
+}
+
 // A finite exponent counts as no lower than this, so that only a masked key has a weight of zero.
 inline constexpr double kLowestExponent = -600;
 
@@ -55,8 +65,8 @@ struct VectorKernels {
   // Replaces each x by exp(x - shift) and returns their sum.
   double (*exponentiate)(std::span<double> values, double shift);
   void (*tanh)(std::span<double> values);
-  // magnitudes[i] = |values[i] * factor|, floored.
-  void (*measure)(std::span<const double> values, double factor, float* magnitudes);
+  // magnitudes[i] = |values[i]|, floored.
+  void (*measure)(std::span<const double> values, float* magnitudes);
   // The most that rounding can move the subnormal ones among the values, in sum.
   double (*subnormal_loss)(std::span<const double> values, SubnormalRange range);
   // Replaces each repeats[i] by repeats[i] * magnitudes[i]^2, floored, and returns their sum.

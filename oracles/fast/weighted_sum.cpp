@@ -68,7 +68,7 @@ void Operand::load_terms(const Matrix<double>& rows) {
   std::vector<float> squares(columns);
   for (int64_t row = 0; row < rows.rows(); ++row) {
     for (int64_t x = 0; x < columns; ++x) scaled[x] = rows[row][x] * inverses[x];
-    kernels.measure(scaled, 1, magnitudes.data());
+    kernels.measure(scaled, magnitudes.data());
     std::fill(squares.begin(), squares.end(), 1.0F);
     kernels.square(magnitudes, squares.data());
     magnitudes_.set_row(row, magnitudes);
