@@ -1,0 +1,198 @@
+#include "attest/kernels/executor/executor.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <numeric>
+#include <set>
+#include <tuple>
+
+#include "attest/kernels/executor/workgroup.hpp"
+#include "attest/reference/layout.hpp"
+#include "attest/reference/random.hpp"
+
+namespace attest::executor {
+namespace {
+
+constexpr size_t kMaxDiagnosticsOfAKind = 16;  // in one launch
+constexpr uint64_t kNever = UINT64_MAX;
+
+// A wave of a tiled kernel runs well under one instruction for each byte of one batch, and one of a naive kernel a few.
+uint64_t default_wave_budget(std::span<const Binding> bindings) {
+  constexpr double kFloor = 1 << 18;
+  constexpr double kPerByte = 16;
+  constexpr double kLargestPlainBuffer = 1 << 20;
+  double bytes = 0;
+  for (const Binding& binding : bindings) {
+    if (const Layout* layout = binding.layout) {
+      bytes += static_cast<double>(size_of(layout->type)) * layout->shape[1] * layout->shape[2] * layout->shape[3];
+    } else {
+      bytes += std::min<double>(binding.bytes->size(), kLargestPlainBuffer);
+    }
+  }
+  return static_cast<uint64_t>(std::min(kFloor + kPerByte * bytes, 0x1p62));
+}
+
+// The workgroups of a launch, in the order of the schedule.
+class WorkgroupOrder {
+ public:
+  WorkgroupOrder(const Launch& launch, const RunOptions& options) : grid_(launch.grid) {
+    for (const Dim3& id : launch.workgroups) {
+      if (id[0] < grid_[0] && id[1] < grid_[1] && id[2] < grid_[2]) sample_.push_back(id);
+    }
+    std::sort(sample_.begin(), sample_.end(),
+              [](const Dim3& a, const Dim3& b) { return std::tie(a[2], a[1], a[0]) < std::tie(b[2], b[1], b[0]); });
+    sample_.erase(std::unique(sample_.begin(), sample_.end()), sample_.end());
+    count_ = launch.workgroups.empty() ? uint64_t{grid_[0]} * grid_[1] * grid_[2] : sample_.size();
+    if (count_ < 2) return;
+    if (options.schedule == Schedule::Descending) first_ = step_ = count_ - 1;
+    if (options.schedule == Schedule::Shuffled) {
+      Random random(options.seed);
+      first_ = random.bits() % count_;
+      do {
+        step_ = random.bits() % count_;
+      } while (std::gcd(step_, count_) != 1);
+    }
+  }
+
+  uint64_t count() const { return count_; }
+
+  Dim3 operator[](uint64_t order) const {
+    const auto index = static_cast<uint64_t>((first_ + static_cast<__uint128_t>(order) * step_) % count_);
+    if (!sample_.empty()) return sample_[index];
+    const uint64_t line = index / grid_[0];
+    return {static_cast<uint32_t>(index % grid_[0]), static_cast<uint32_t>(line % grid_[1]),
+            static_cast<uint32_t>(line / grid_[1])};
+  }
+
+ private:
+  Dim3 grid_;
+  std::vector<Dim3> sample_;
+  uint64_t count_ = 0;
+  uint64_t first_ = 0;
+  uint64_t step_ = 1;
+};
+
+// Returns the order of the first workgroup that stopped the launch, or kNever.
+uint64_t run_workgroups(std::span<Workgroup> workers, const WorkgroupOrder& workgroups) {
+  std::atomic<uint64_t> next = 0;
+  std::atomic<uint64_t> stopped = kNever;
+  const auto work = [&](Workgroup& worker) {
+    for (uint64_t order = next++; order < workgroups.count() && order < stopped; order = next++) {
+      if (worker.run(workgroups[order], order)) continue;
+      uint64_t first = stopped;
+      while (order < first && !stopped.compare_exchange_weak(first, order)) {
+      }
+    }
+  };
+  if (workers.size() == 1) {
+    work(workers[0]);
+    return stopped;
+  }
+  std::exception_ptr error;
+#pragma omp parallel num_threads(workers.size())
+  try {
+    work(workers[omp_get_thread_num()]);
+  } catch (...) {
+    stopped = 0;
+#pragma omp critical(attest_executor_error)
+    error = std::current_exception();
+  }
+  if (error) std::rethrow_exception(error);
+  return stopped;
+}
+
+// Keeps what one thread would have seen: the first of each kind at each instruction, up to the stop.
+void collect_diagnostics(std::span<Workgroup> workers, uint64_t stopped, std::vector<Diagnostic>& diagnostics) {
+  std::vector<Observation*> all;
+  for (Workgroup& worker : workers) {
+    for (Observation& observation : worker.observations()) {
+      if (observation.order <= stopped) all.push_back(&observation);
+    }
+  }
+  // Observations of one workgroup lie in one vector, in the order in which they were made.
+  std::sort(all.begin(), all.end(),
+            [](const auto* a, const auto* b) { return std::tie(a->order, a) < std::tie(b->order, b); });
+  std::set<std::tuple<uint64_t, Verdict, FaultKind>> seen;
+  std::map<std::pair<Verdict, FaultKind>, size_t> counts;
+  for (Observation* observation : all) {
+    Diagnostic& found = observation->diagnostic;
+    if (!seen.emplace(*found.address, found.verdict, found.kind).second) continue;
+    if (++counts[{found.verdict, found.kind}] <= kMaxDiagnosticsOfAKind) diagnostics.push_back(std::move(found));
+  }
+}
+
+void collect_counts(std::span<const Workgroup> workers, const Dispatch& dispatch, RunReport& report) {
+  std::vector<bool>& coverage = report.coverage[dispatch.launch->code->name];
+  coverage.resize(std::max<size_t>(coverage.size(), dispatch.code->blocks));
+  for (const Workgroup& worker : workers) {
+    report.instructions += worker.instructions();
+    for (uint32_t block = 0; block < dispatch.program->blocks; ++block) {
+      if (worker.blocks_run()[block] != 0) coverage[dispatch.program->first_block + block] = true;
+    }
+  }
+}
+
+class Executor : public Device {
+ public:
+  explicit Executor(const ExecutorSettings& settings) : settings_(settings) {}
+
+  std::string name() const override { return "cpu"; }
+
+  RunReport run(std::span<const Binding> bindings, std::span<const Launch> launches,
+                const RunOptions& options) override {
+    RunReport report;
+    if (bindings.size() > AddressSpace::kMaxBindings) {
+      report.diagnostics.push_back(
+          {.verdict = Verdict::Unjudged,
+           .message = "the executor maps at most " + std::to_string(AddressSpace::kMaxBindings) + " buffers"});
+      return report;
+    }
+    AddressSpace space(bindings, options.placement, options.seed);
+    const uint64_t budget = settings_.wave_budget.value_or(default_wave_budget(bindings));
+    for (const Launch& launch : launches) {
+      Dispatch dispatch{.launch = &launch,
+                        .options = &options,
+                        .arch = settings_.arch,
+                        .level = settings_.level,
+                        .wave_budget = budget};
+      try {
+        prepare_dispatch(dispatch, space);
+      } catch (Stop& stop) {
+        report.diagnostics.push_back({stop.verdict, stop.kind, std::move(stop.message), launch.code->name});
+        break;
+      }
+      if (!run_dispatch(dispatch, report)) break;
+    }
+    return report;
+  }
+
+ private:
+  bool run_dispatch(const Dispatch& dispatch, RunReport& report) {
+    const WorkgroupOrder workgroups(*dispatch.launch, *dispatch.options);
+    // One thread applies atomics in one order, and follows an unfair schedule exactly.
+    const bool serial = dispatch.program->has_global_atomics || dispatch.options->schedule != Schedule::Fair;
+    const uint64_t wanted = serial ? 1 : std::max(dispatch.options->threads, 1);
+    const size_t threads = std::clamp<uint64_t>(workgroups.count(), 1, wanted);
+    if (workers_.size() < threads) workers_.resize(threads);
+    const std::span<Workgroup> workers(workers_.data(), threads);
+    for (Workgroup& worker : workers) worker.begin_launch(dispatch);
+
+    const uint64_t stopped = run_workgroups(workers, workgroups);
+    collect_diagnostics(workers, stopped, report.diagnostics);
+    // How far other threads got before a stop is a matter of timing.
+    if (stopped == kNever) collect_counts(workers, dispatch, report);
+    return stopped == kNever;
+  }
+
+  ExecutorSettings settings_;
+  std::vector<Workgroup> workers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_executor(const ExecutorSettings& settings) { return std::make_unique<Executor>(settings); }
+
+}  // namespace attest::executor

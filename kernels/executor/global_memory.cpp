@@ -1,0 +1,83 @@
+#include "attest/kernels/executor/global_memory.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "attest/kernels/executor/workgroup.hpp"
+
+namespace attest::executor {
+namespace {
+
+constexpr uint64_t kPage = SparseBuffer::kPageSize;
+constexpr uint64_t kSmallestGpuPage = 4096;
+
+bool holds(const Region* region, uint64_t address, uint32_t bytes) {
+  return region != nullptr && address - region->base < region->size() &&
+         address - region->base + bytes <= region->size();
+}
+
+// Whether the access stays on pages that the buffer itself keeps mapped.
+bool cannot_fault(const Region* region, uint64_t address, uint32_t bytes) {
+  return region != nullptr && region->size() > 0 && address / kSmallestGpuPage >= region->base / kSmallestGpuPage &&
+         (address + bytes - 1) / kSmallestGpuPage <= (region->base + region->size() - 1) / kSmallestGpuPage;
+}
+
+void report_outside(Wave& wave, Verdict verdict, const char* verb, uint64_t address, uint32_t bytes) {
+  Workgroup& group = *wave.group;
+  if (!group.is_new(wave, verdict, FaultKind::OutOfBounds)) return;
+  const Region* region = group.dispatch().space->near(address);
+  const std::string where =
+      region == nullptr ? fmt::format("address {:#x}, far from every buffer", address)
+                        : fmt::format("byte {} of {}, which has {}", static_cast<int64_t>(address - region->base),
+                                      region->name, region->size());
+  const char* excuse = verdict == Verdict::Hazard ? "; it stays on the buffer's pages, so it cannot fault here" : "";
+  group.report(wave, verdict, FaultKind::OutOfBounds, fmt::format("{} {} bytes at {}{}", verb, bytes, where, excuse),
+               address);
+}
+
+// Bytes outside the buffer read as all ones, a NaN, so that the outputs show whether they matter.
+void read_partly_outside(const Region* region, uint64_t address, std::byte* data, uint32_t bytes) {
+  for (uint32_t i = 0; i < bytes; ++i) {
+    data[i] = std::byte{0xFF};
+    if (holds(region, address + i, 1)) region->bytes->read(address + i - region->base, {data + i, 1});
+  }
+}
+
+}  // namespace
+
+void GlobalMemory::read_elsewhere(uint64_t address, std::byte* data, uint32_t bytes) {
+  const Region* region = wave_.group->dispatch().space->near(address);
+  if (!holds(region, address, bytes)) {
+    report_outside(wave_, cannot_fault(region, address, bytes) ? Verdict::Hazard : Verdict::Fail, "reads", address,
+                   bytes);
+    return read_partly_outside(region, address, data, bytes);
+  }
+  const uint64_t offset = address - region->base;
+  const uint64_t start = offset / kPage * kPage;
+  if (const std::byte* page = region->bytes->find_page(offset / kPage)) {
+    readable_ = {region->base + start, std::min(kPage, region->size() - start), page};
+    if (readable_.holds(address, bytes)) return void(std::memcpy(data, page + (offset - start), bytes));
+  }
+  region->bytes->read(offset, {data, bytes});
+}
+
+void GlobalMemory::write_elsewhere(uint64_t address, const std::byte* data, uint32_t bytes) {
+  Workgroup& group = *wave_.group;
+  const Region* region = group.dispatch().space->near(address);
+  if (!holds(region, address, bytes)) return report_outside(wave_, Verdict::Fail, "writes", address, bytes);
+  const uint64_t offset = address - region->base;
+  if (region->base == group.dispatch().code_base) stop_unmodelled("a write to a code object's own variables");
+  if (!region->writable()) {
+    if (!group.is_new(wave_, Verdict::Fail, FaultKind::StrayWrite)) return;
+    return group.report(wave_, Verdict::Fail, FaultKind::StrayWrite,
+                        fmt::format("writes {} bytes at byte {} of {}, which is an input", bytes, offset, region->name),
+                        address);
+  }
+  SparseBuffer& buffer = *region->binding->bytes;
+  const uint64_t start = offset / kPage * kPage;
+  writable_ = {region->base + start, std::min(kPage, region->size() - start), buffer.touch_page(offset / kPage)};
+  buffer.write(offset, {data, bytes});
+}
+
+}  // namespace attest::executor

@@ -1,0 +1,54 @@
+// Checked reads and writes of device memory, on behalf of one instruction.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "attest/kernels/executor/address_space.hpp"
+#include "attest/kernels/executor/wave.hpp"
+
+namespace attest::executor {
+
+// Remembers the last page that it used, since neighbouring lanes seldom leave it.
+class GlobalMemory {
+ public:
+  explicit GlobalMemory(Wave& wave) : wave_(wave) {}
+
+  ATTEST_INLINE void read(uint64_t address, void* data, uint32_t bytes) {
+    if (readable_.holds(address, bytes)) [[likely]] {
+      std::memcpy(data, readable_.data + (address - readable_.address), bytes);
+    } else {
+      read_elsewhere(address, static_cast<std::byte*>(data), bytes);
+    }
+  }
+
+  ATTEST_INLINE void write(uint64_t address, const void* data, uint32_t bytes) {
+    if (writable_.holds(address, bytes)) [[likely]] {
+      std::memcpy(writable_.data + (address - writable_.address), data, bytes);
+    } else {
+      write_elsewhere(address, static_cast<const std::byte*>(data), bytes);
+    }
+  }
+
+ private:
+  template <class Byte>
+  struct Window {
+    uint64_t address = 0;
+    uint64_t size = 0;
+    Byte* data = nullptr;
+
+    bool holds(uint64_t first, uint32_t bytes) const {
+      return first - address < size && first - address + bytes <= size;
+    }
+  };
+
+  void read_elsewhere(uint64_t address, std::byte* data, uint32_t bytes);
+  void write_elsewhere(uint64_t address, const std::byte* data, uint32_t bytes);
+
+  Wave& wave_;
+  Window<const std::byte> readable_;
+  Window<std::byte> writable_;
+};
+
+}  // namespace attest::executor

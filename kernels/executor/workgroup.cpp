@@ -1,0 +1,162 @@
+#include "attest/kernels/executor/workgroup.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "attest/reference/random.hpp"
+
+namespace attest::executor {
+namespace {
+
+// Instructions in a fair turn. Single steps would be fairer still, but would evict each wave's registers from cache.
+constexpr uint32_t kFairTurn = 16;
+// An unfair turn lasts until the next barrier, unless the wave is spinning on another.
+constexpr uint32_t kUnfairTurn = 1 << 14;
+constexpr int kWorkitemIdBits = 10;
+
+}  // namespace
+
+void Workgroup::begin_launch(const Dispatch& dispatch) {
+  dispatch_ = &dispatch;
+  while (waves_.size() < static_cast<size_t>(dispatch.waves()))
+    waves_.push_back(std::make_unique_for_overwrite<Wave>());
+  observations_.clear();
+  reported_.clear();
+  blocks_run_.assign(dispatch.program->blocks + 1, 0);
+  instructions_ = 0;
+}
+
+void Workgroup::start_wave(Wave& wave, int index) {
+  const Program& program = *dispatch_->program;
+  const KernelInfo& kernel = program.kernel;
+  wave.scc = false;
+  wave.flushes_fp32 = kernel.flushes_fp32;
+  wave.state = Wave::State::Running;
+  wave.level = dispatch_->level;
+  wave.arch = dispatch_->arch;
+  wave.index = index;
+  wave.current = wave.next = program.find(kernel.entry);
+  wave.constants = program.constants.data();
+  wave.program = &program;
+  wave.group = this;
+  wave.executed = 0;
+  wave.waits.clear();
+  wave.private_memory.assign((kernel.private_bytes + 3) / 4 * kLanes, kGarbage);
+
+  wave.s.fill(kGarbage);
+  std::copy(dispatch_->user_sgprs.begin(), dispatch_->user_sgprs.end(), wave.s.begin());
+  int system_sgpr = kernel.first_system_sgpr;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (kernel.wants_workgroup_id[axis]) wave.s[system_sgpr++] = id_[axis];
+  }
+  const uint32_t first = index * kLanes;
+  const uint32_t lanes = std::min<uint32_t>(dispatch_->block_size - first, kLanes);
+  wave.set_exec(kAllLanes >> (kLanes - lanes));
+
+  for (int row = 0; row < kernel.vector_registers; ++row) wave.v[row].fill(kGarbage);
+  const Dim3& block = dispatch_->launch->block;
+  const uint32_t wanted = (1U << (kWorkitemIdBits * kernel.workitem_id_dimensions)) - 1;
+  for (uint32_t lane = 0; lane < lanes; ++lane) {
+    const uint32_t item = first + lane;
+    const uint32_t line = item / block[0];
+    wave.v[0][lane] =
+        (item % block[0] | line % block[1] << kWorkitemIdBits | line / block[1] << 2 * kWorkitemIdBits) & wanted;
+  }
+}
+
+void Workgroup::advance(Wave& wave, uint32_t steps) {
+  if (wave.flushes_fp32 != running_->flushes_fp32) HostFloatMode::set(wave.flushes_fp32);
+  running_ = &wave;
+  uint8_t* const blocks_run = blocks_run_.data();
+  const HostLevel level = wave.level;
+  uint32_t done = 0;
+  for (; done < steps && wave.state == Wave::State::Running; ++done) {
+    const Instruction& instruction = *wave.next++;
+    wave.current = &instruction;
+    blocks_run[instruction.block] = 1;
+    if (wave.waits.may_conflict(instruction)) check_waits(wave, instruction);
+    instruction.opcode->run[level](wave, instruction);
+  }
+  instructions_ += done;
+  wave.executed += done;
+  if (wave.executed > dispatch_->wave_budget) {
+    throw Stop{Verdict::Fail, FaultKind::Hang,
+               fmt::format("a wave is still running after its budget of {} instructions", dispatch_->wave_budget)};
+  }
+}
+
+void Workgroup::run_to_barrier() {
+  const Schedule schedule = dispatch_->options->schedule;
+  const int count = dispatch_->waves();
+  for (bool any_running = true; any_running;) {
+    any_running = false;
+    for (int turn = 0; turn < count; ++turn) {
+      int index = schedule == Schedule::Descending ? count - 1 - turn : turn;
+      uint32_t steps = schedule == Schedule::Fair ? kFairTurn : kUnfairTurn;
+      if (schedule == Schedule::Shuffled) {
+        const uint64_t bits = scramble(shuffle_state_ += kGoldenGamma);
+        index = (bits >> 32) % count;
+        steps = 1U << bits % 11;
+      }
+      if (waves_[index]->state == Wave::State::Running) advance(*waves_[index], steps);
+    }
+    for (const auto& wave : waves()) any_running |= wave->state == Wave::State::Running;
+  }
+}
+
+// As on hardware, a barrier waits only for the waves that have not ended.
+bool Workgroup::release_barrier() {
+  bool released = false;
+  for (const auto& wave : waves()) {
+    if (wave->state != Wave::State::AtBarrier) continue;
+    wave->state = Wave::State::Running;
+    released = true;
+  }
+  return released;
+}
+
+bool Workgroup::run(const Dim3& id, uint64_t order) {
+  id_ = id;
+  order_ = order;
+  shuffle_state_ = derive_seed(dispatch_->options->seed, order);
+  lds_.assign(dispatch_->lds_bytes / 4, kGarbage);
+  for (int index = 0; index < dispatch_->waves(); ++index) start_wave(*waves_[index], index);
+  running_ = waves_[0].get();
+  try {
+    const HostFloatMode mode(running_->flushes_fp32);
+    do {
+      run_to_barrier();
+    } while (release_barrier());
+  } catch (Stop& stop) {
+    report(*running_, stop.verdict, stop.kind, std::move(stop.message));
+    return false;
+  }
+  return true;
+}
+
+bool Workgroup::is_new(const Wave& wave, Verdict verdict, FaultKind kind) {
+  return reported_
+      .insert(uint64_t{wave.current->address} << 16 | static_cast<uint64_t>(verdict) << 8 | static_cast<uint64_t>(kind))
+      .second;
+}
+
+void Workgroup::report(const Wave& wave, Verdict verdict, FaultKind kind, std::string message,
+                       std::optional<uint64_t> address) {
+  Diagnostic diagnostic{.verdict = verdict,
+                        .kind = kind,
+                        .message = std::move(message),
+                        .kernel = dispatch_->launch->code->name,
+                        .address = wave.current->address,
+                        .instruction = dispatch_->code->disassemble(wave.current->address),
+                        .workgroup = id_,
+                        .wave = wave.index};
+  const Region* region = address ? dispatch_->space->near(*address) : nullptr;
+  if (region != nullptr && region->binding != nullptr) {
+    diagnostic.buffer = region->binding->id;
+    diagnostic.byte_offset = static_cast<int64_t>(*address - region->base);
+  }
+  observations_.push_back({order_, std::move(diagnostic)});
+}
+
+}  // namespace attest::executor
