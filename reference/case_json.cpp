@@ -18,15 +18,6 @@ constexpr int kVersion = 1;
 constexpr auto kKinds =
     std::to_array<std::string_view>({"free", "bell", "fixed", "values", "alternating", "sprinkled", "indicator"});
 
-Uid read_uid_key(const std::string& key, const JsonField& field, const Graph& graph) {
-  Uid uid = 0;
-  const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), uid);
-  if (error != std::errc() || end != key.data() + key.size() || graph.find(uid) == nullptr) {
-    field.fail("the key is not the uid of a tensor in the graph");
-  }
-  return uid;
-}
-
 void read_number(const JsonField& object, std::string_view key, double& value) {
   if (const auto field = object.find(key)) value = field->number();
 }
@@ -58,6 +49,15 @@ void drop_nulls(Json& node) {
 }
 
 }  // namespace
+
+Uid read_uid_key(const std::string& key, const JsonField& field, const Graph& graph) {
+  Uid uid = 0;
+  const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), uid);
+  if (error != std::errc() || end != key.data() + key.size() || graph.find(uid) == nullptr) {
+    field.fail("the key is not the uid of a tensor in the graph");
+  }
+  return uid;
+}
 
 Recipe read_recipe(const JsonField& field) {
   field.allow_only({"kind", "lo", "hi", "value", "density", "values", "repeat", "first_row", "batch", "lead", "seed"});

@@ -13,6 +13,9 @@ Case read_case(const JsonField& document);
 Json case_to_json(const Case& spec);
 void save_case(const std::filesystem::path& path, const Case& spec);
 
+// The tensor that `key`, the name of `field` in its object, stands for.
+Uid read_uid_key(const std::string& key, const JsonField& field, const Graph& graph);
+
 // A superset of hipDNN's `free`, `fixed` and `values` recipes.
 Recipe read_recipe(const JsonField& field);
 Json recipe_to_json(const Recipe& recipe);

@@ -31,7 +31,7 @@ void check_limit(std::string_view what, int64_t value, int64_t limit) {
   if (value > limit) throw Unsupported(fmt::format("{} is {}, above the limit of {}", what, value, limit));
 }
 
-void resolve_sizes(Problem& problem) {
+void read_sizes(Problem& problem) {
   const Graph& graph = problem.graph();
   const std::vector<int64_t>& q = graph.find(Port::Q)->dims;
   problem.batches = q[0];
@@ -58,6 +58,8 @@ double scale_of(const Problem& problem) {
   if (!std::isfinite(scale)) throw InvalidGraph(2, "scale", "not finite");
   return scale;
 }
+
+}  // namespace
 
 Recipe default_recipe(Port port) {
   switch (port) {
@@ -88,8 +90,6 @@ Recipe default_recipe(Port port) {
   }
 }
 
-}  // namespace
-
 Recipe Problem::recipe(Port port) const {
   const Tensor& source = tensor(port);
   if (source.baked_value) return Recipe::fixed(decode(source.type, *source.baked_value));
@@ -105,12 +105,17 @@ std::vector<Port> Problem::ports(Role role) const {
   return used;
 }
 
-Problem resolve(Case spec) {
+Problem resolve_sizes(Case spec) {
   Problem problem;
   problem.spec = std::move(spec);
   check_structure(problem.graph());
-  resolve_sizes(problem);
+  read_sizes(problem);
   check_shapes(problem);
+  return problem;
+}
+
+Problem resolve(Case spec) {
+  Problem problem = resolve_sizes(std::move(spec));
   resolve_geometry(problem);
   problem.band = band_of(problem.attributes());
   problem.scale = scale_of(problem);

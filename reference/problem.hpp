@@ -51,6 +51,11 @@ struct Problem {
 // Throws InvalidGraph with the broken rule, or Unsupported for what attest cannot represent.
 Problem resolve(Case spec);
 
+// The first half of resolve(), which needs no lengths, offsets or tables: it fills the sizes alone.
+Problem resolve_sizes(Case spec);
+
+Recipe default_recipe(Port port);
+
 // Part of a problem that is too large to run whole. Empty means everything. A backward sample lists all rows
 // of whole batch and KV-head groups.
 struct RowRange {

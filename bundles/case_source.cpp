@@ -1,0 +1,226 @@
+#include "attest/bundles/case_source.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <exception>
+
+#include "attest/bundles/hipdnn/loader.hpp"
+#include "attest/bundles/hipdnn/meta.hpp"
+#include "attest/bundles/hipdnn/sweep.hpp"
+#include "attest/reference/case_json.hpp"
+#include "attest/reference/error.hpp"
+#include "attest/reference/graph_json.hpp"
+
+namespace attest {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kSweepFile = "sweep.json";
+constexpr std::string_view kTemplateFile = "graph.template.json";
+constexpr std::string_view kSweepSupportFile = "support.json";
+
+// A file or folder on its way to becoming entries.
+struct Place {
+  fs::path path;
+  fs::path name;
+  bool named = false;             // by the user, rather than found in a folder
+  std::optional<std::string> id;  // the one case wanted of it
+};
+
+bool is_present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+std::optional<JsonField> load_if_present(const fs::path& path) {
+  return is_present(path) ? std::optional(JsonField::load(path)) : std::nullopt;
+}
+
+bool is_side_file(const fs::path& path) {
+  const std::string name = path.filename().string();
+  return name.ends_with(".meta.json") || name.ends_with(".support.json") || name == kSweepSupportFile;
+}
+
+// An id becomes a file name, so it must not be able to leave its folder.
+std::string file_name_of(std::string id) {
+  const auto is_unsafe = [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '_' && c != '.'; };
+  std::replace_if(id.begin(), id.end(), is_unsafe, '_');
+  return id.empty() || id.front() == '.' ? "_" + id : id;
+}
+
+LoadedCase load_graph(const fs::path& path, const LoadOptions& options) {
+  const std::string prefix = fs::path(path).replace_extension().string() + ".";
+  LoadedCase loaded =
+      hipdnn::load({path.string(), JsonField::load(path), load_if_present(prefix + "meta.json"), prefix}, options);
+  if (const auto support = load_if_present(prefix + "support.json")) {
+    loaded.claims = hipdnn::read_claims(*support, std::nullopt);
+  }
+  return loaded;
+}
+
+struct Sweep {
+  fs::path folder;
+  JsonField graph_template;
+  std::optional<JsonField> support;
+
+  std::optional<std::string> tensor_prefix(const JsonField& entry) const {
+    const auto golden = entry.find("golden");
+    if (!golden) return std::nullopt;
+    const fs::path path = fs::path(golden->at("path").string()).lexically_normal();
+    if (path.empty() || path.is_absolute() || *path.begin() == "..") {
+      golden->at("path").fail("it must lie inside the sweep's folder");
+    }
+    return (folder / path.parent_path() / "").string();
+  }
+
+  LoadedCase load(const JsonField& entry, const std::string& label, const LoadOptions& options) const {
+    const JsonField graph = hipdnn::expand_case(graph_template, entry, label);
+    LoadedCase loaded = hipdnn::load({label, graph, entry.find("metadata"), tensor_prefix(entry)}, options);
+    if (support) loaded.claims = hipdnn::read_claims(*support, entry.at("id").string());
+    return loaded;
+  }
+};
+
+class Walker {
+ public:
+  using Visit = std::function<void(const CaseEntry&)>;
+
+  Walker(const LoadOptions& options, const Visit& visit) : options_(options), visit_(visit) {}
+
+  const SkipCounts& skipped() const { return skipped_; }
+
+  void walk_named(const std::string& text) {
+    Place place{.path = text, .named = true};
+    for (size_t mark = text.find('#'); mark != std::string::npos && !is_present(place.path);
+         mark = text.find('#', mark + 1)) {
+      if (is_present(text.substr(0, mark))) place = {text.substr(0, mark), {}, true, text.substr(mark + 1)};
+    }
+    std::error_code ignored;
+    if (!fs::is_directory(place.path, ignored)) place.name = place.path.stem();
+    walk(place);
+  }
+
+ private:
+  // Entries are visited outside the guarded part, so that an exception of the visitor's own passes through.
+  void walk(const Place& place) {
+    std::vector<CaseEntry> entries;
+    std::vector<Place> children;
+    try {
+      std::error_code ignored;
+      if (fs::is_directory(place.path, ignored)) {
+        children = list_folder(place);
+      } else {
+        entries = read_entries(place);
+      }
+      if (place.id) keep_wanted(place, entries);
+    } catch (const std::runtime_error&) {
+      const auto rethrow = [error = std::current_exception()]() -> LoadedCase { std::rethrow_exception(error); };
+      entries = {{place.path.string(), place.name, rethrow}};
+      children.clear();
+    }
+    for (const CaseEntry& entry : entries) visit_(entry);
+    for (const Place& child : children) walk(child);
+  }
+
+  static void keep_wanted(const Place& place, std::vector<CaseEntry>& entries) {
+    std::erase_if(entries, [&](const CaseEntry& entry) { return !entry.label.ends_with("#" + *place.id); });
+    if (entries.empty()) throw InputError(fmt::format("{}: it has no case \"{}\"", place.path.string(), *place.id));
+  }
+
+  // Links are followed, but not back into a folder that the walk is inside.
+  static bool is_cycle(const fs::path& folder, const Place& parent) {
+    std::error_code ignored;
+    for (fs::path above = fs::absolute(parent.path); above.has_relative_path(); above = above.parent_path()) {
+      if (fs::equivalent(folder, above, ignored)) return true;
+    }
+    return fs::equivalent(folder, "/", ignored);
+  }
+
+  static std::vector<Place> list_folder(const Place& folder) {
+    if (is_present(folder.path / kSweepFile) && is_present(folder.path / kTemplateFile)) {
+      return {{folder.path / kSweepFile, folder.name / "sweep", folder.named && folder.name.empty()}};
+    }
+    std::vector<Place> children;
+    std::error_code error;
+    for (fs::directory_iterator item(folder.path, error); !error && item != fs::directory_iterator();
+         item.increment(error)) {
+      const fs::path& path = item->path();
+      if (path.filename().string().starts_with('.')) continue;
+      std::error_code ignored;
+      if (item->is_directory(ignored)) {
+        if (!is_cycle(path, folder)) children.push_back({path, folder.name / path.filename()});
+      } else if (!item->is_other(ignored) && !is_side_file(path) && path.extension() == ".json") {
+        children.push_back({path, folder.name / path.stem()});
+      }
+    }
+    if (error) throw InputError(fmt::format("{}: cannot list: {}", folder.path.string(), error.message()));
+    std::sort(children.begin(), children.end(), [](const Place& a, const Place& b) { return a.path < b.path; });
+    return children;
+  }
+
+  static std::vector<CaseEntry> skip(const Place& place, int64_t& counter, int64_t count, std::string_view why) {
+    if (place.named) throw InputError(fmt::format("{}: {}", place.path.string(), why));
+    counter += count;
+    return {};
+  }
+
+  std::vector<CaseEntry> read_entries(const Place& place) {
+    const std::string label = place.path.string();
+    const fs::path file = place.path.filename();
+    const bool has_template = is_present(place.path.parent_path() / kTemplateFile);
+    if (file == kTemplateFile || (file == kSweepFile && (has_template || place.named))) return read_sweep(place);
+
+    const JsonField document = JsonField::load(place.path);
+    if (is_case_document(document)) {
+      const auto load = [document, label, seed = options_.seed] {
+        LoadedCase loaded{.label = label, .spec = read_case(document)};
+        loaded.spec.seed = seed.value_or(loaded.spec.seed);
+        return loaded;
+      };
+      return {{label, place.name, load}};
+    }
+    if (!document.is_object() || !document.find("nodes") || !(place.named || document.find("tensors"))) {
+      return skip(place, skipped_.unrelated_files, 1, "neither a hipDNN graph nor a case or recipe file");
+    }
+    if (!has_sdpa_node(document)) return skip(place, skipped_.other_operations, 1, "the graph has no SDPA node");
+    return {{label, place.name, [path = place.path, options = options_] { return load_graph(path, options); }}};
+  }
+
+  std::vector<CaseEntry> read_sweep(const Place& place) {
+    const fs::path folder = place.path.parent_path();
+    const JsonField graph_template = JsonField::load(folder / kTemplateFile);
+    const std::vector<JsonField> cases = hipdnn::sweep_cases(JsonField::load(folder / kSweepFile));
+    if (!has_sdpa_node(graph_template)) {
+      return skip(place, skipped_.other_operations, std::ssize(cases), "the sweep's graph has no SDPA node");
+    }
+    const Sweep sweep{folder, graph_template, load_if_present(folder / kSweepSupportFile)};
+    std::vector<CaseEntry> entries;
+    std::set<std::string> ids;
+    for (const JsonField& entry : cases) {
+      const std::string id = entry.at("id").string();
+      if (!ids.insert(id).second) entry.at("id").fail(fmt::format("\"{}\" is used twice", id));
+      const std::string label = fmt::format("{}#{}", (folder / kSweepFile).string(), id);
+      entries.push_back({label, place.name.parent_path() / file_name_of(id),
+                         [sweep, entry, label, options = options_] { return sweep.load(entry, label, options); }});
+    }
+    return entries;
+  }
+
+  const LoadOptions& options_;
+  const Visit& visit_;
+  SkipCounts skipped_;
+};
+
+}  // namespace
+
+SkipCounts walk_cases(const std::vector<std::string>& paths, const LoadOptions& options,
+                      const std::function<void(const CaseEntry&)>& visit) {
+  Walker walker(options, visit);
+  for (const std::string& path : paths) walker.walk_named(path);
+  return walker.skipped();
+}
+
+}  // namespace attest

@@ -1,0 +1,54 @@
+#include "attest/bundles/hipdnn/loader.hpp"
+
+#include <fmt/core.h>
+
+#include "attest/bundles/hipdnn/meta.hpp"
+#include "attest/bundles/hipdnn/older_forms.hpp"
+#include "attest/bundles/hipdnn/tensor_files.hpp"
+#include "attest/bundles/readings.hpp"
+#include "attest/reference/error.hpp"
+#include "attest/reference/graph_json.hpp"
+
+namespace attest::hipdnn {
+namespace {
+
+void reseed(Case& spec, uint64_t seed) {
+  spec.seed = seed;
+  for (auto& [uid, recipe] : spec.recipes) recipe.seed.reset();
+}
+
+void note_readings(const LoadOptions& options, LoadedCase& loaded) {
+  for (const DisputedReading& reading : disputed_readings(resolve_sizes(loaded.spec))) {
+    const bool is_left_bound = reading.field == "left_bound";
+    if (is_left_bound && options.older_left_bound) continue;
+    loaded.notes.push_back(fmt::format("{}: {}; for {}, {}", reading.field, reading.ours, reading.theirs,
+                                       is_left_bound ? "give --older-left-bound" : reading.edit_for_theirs));
+  }
+}
+
+}  // namespace
+
+LoadedCase load(const Sources& sources, const LoadOptions& options) {
+  LoadedCase loaded{.label = sources.label, .spec = {.graph = read_graph(sources.graph)}};
+  loaded.notes = note_older_forms(loaded.spec.graph, sources.label);
+  auto& left_bound = loaded.spec.graph.attributes.left_bound;
+  if (options.older_left_bound && left_bound >= 0 && left_bound < INT64_MAX) ++*left_bound;
+  const BlockRows blocks = sources.meta ? apply_meta(*sources.meta, loaded) : BlockRows();
+
+  if (!loaded.expected_rejection && sources.tensor_prefix && has_tensor_files(*sources.tensor_prefix, loaded)) {
+    read_tensor_files(*sources.tensor_prefix, loaded);
+    note_readings(options, loaded);
+    return loaded;
+  }
+  if (options.seed) reseed(loaded.spec, *options.seed);
+  try {
+    complete_integers(loaded.spec, blocks);
+    note_readings(options, loaded);
+  } catch (const InvalidGraph&) {
+    // The caller's resolve() finds the same fault, and some graphs are invalid on purpose.
+    return loaded;
+  }
+  return loaded;
+}
+
+}  // namespace attest::hipdnn

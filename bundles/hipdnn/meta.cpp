@@ -1,0 +1,152 @@
+#include "attest/bundles/hipdnn/meta.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "attest/reference/case_json.hpp"
+
+namespace attest::hipdnn {
+namespace {
+
+constexpr int kNewestMetaVersion = 2;
+
+void check_count(const JsonField& values, size_t listed, const Tensor& tensor) {
+  double elements = 1;
+  for (const int64_t extent : tensor.dims) elements *= static_cast<double>(extent);
+  if (static_cast<double>(listed) != elements) {
+    values.fail(fmt::format("{} values for the {} elements of tensor {}", listed, elements, tensor.uid));
+  }
+}
+
+bool repeats(const JsonField& recipe) {
+  const auto repeat = recipe.find("repeat");
+  return !repeat || repeat->boolean();
+}
+
+// Read from the JSON again, because a Recipe's doubles cannot hold every int64.
+std::vector<int64_t> integers_of(const JsonField& field, Recipe::Kind kind, const Tensor& tensor) {
+  std::vector<int64_t> listed =
+      kind == Recipe::Kind::Fixed ? std::vector{field.at("value").integer()} : field.at("values").integers();
+  const size_t count = integer_count(tensor);
+  if (tensor.ragged_offset && (listed.size() > count || !repeats(field))) return listed;
+  std::vector<int64_t> values(count);
+  for (size_t index = 0; index < count; ++index) values[index] = listed[index % listed.size()];
+  return values;
+}
+
+// A recipe that gives only a seed keeps its port's default range.
+Recipe recipe_of(const JsonField& field, const Graph& graph, Uid uid) {
+  const Recipe written = read_recipe(field);
+  if (written.kind != Recipe::Kind::Uniform || field.find("lo") || field.find("hi")) return written;
+  for (const Port port : all_ports()) {
+    if (graph.uid_at(port) != uid) continue;
+    Recipe recipe = default_recipe(port);
+    recipe.seed = written.seed;
+    return recipe;
+  }
+  return written;
+}
+
+void apply_inputs(const JsonField& inputs, Case& spec) {
+  for (const auto& [key, field] : inputs.members()) {
+    const Tensor& tensor = *spec.graph.find(read_uid_key(key, field, spec.graph));
+    const Recipe recipe = recipe_of(field, spec.graph, tensor.uid);
+    const bool is_integer = holds_integers(spec.graph, tensor);
+    const bool is_packed_table = is_integer && tensor.ragged_offset;
+    const bool is_list = recipe.kind == Recipe::Kind::Values;
+    if (is_list && !repeats(field) && !is_packed_table) check_count(field.at("values"), recipe.values.size(), tensor);
+    if (is_integer && (is_list || recipe.kind == Recipe::Kind::Fixed)) {
+      spec.integers[tensor.uid] = integers_of(field, recipe.kind, tensor);
+    } else {
+      spec.recipes[tensor.uid] = recipe;
+    }
+  }
+}
+
+void append_flat(const JsonField& field, std::vector<int64_t>& values) {
+  if (!field.is_array()) return values.push_back(field.integer());
+  for (const JsonField& item : field.items()) append_flat(item, values);
+}
+
+std::vector<int64_t> row_counts(const JsonField& list) {
+  std::vector<int64_t> rows;
+  for (const JsonField& item : list.items()) rows.push_back(item.integer(0, INT32_MAX));
+  return rows;
+}
+
+void apply_config_values(const JsonField& config, Case& spec) {
+  for (const auto& [key, port] : {std::pair{"seq_lens_q", Port::SeqLenQ},
+                                  {"seq_lens_kv", Port::SeqLenKv},
+                                  {"page_table_k", Port::PageTableK},
+                                  {"page_table_v", Port::PageTableV}}) {
+    const auto field = config.find(key);
+    const Tensor* tensor = spec.graph.find(port);
+    // Lengths of another rank are the obsolete running sums, which resolve() names.
+    if (!field || tensor == nullptr || tensor->dims.size() != 4 || spec.integers.contains(tensor->uid)) continue;
+    std::vector<int64_t>& values = spec.integers[tensor->uid];
+    append_flat(*field, values);
+    if (!tensor->ragged_offset) check_count(*field, values.size(), *tensor);
+  }
+  const auto sinks = config.find("sinks");
+  const Tensor* sink = spec.graph.find(Port::Sink);
+  if (!sinks || !sinks->is_array() || sink == nullptr || spec.recipes.contains(sink->uid)) return;
+  Recipe recipe{.kind = Recipe::Kind::Values};
+  for (const JsonField& item : sinks->items()) recipe.values.push_back(item.number());
+  check_count(*sinks, recipe.values.size(), *sink);
+  spec.recipes[sink->uid] = recipe;
+}
+
+BlockRows read_block_rows(const JsonField& config, const Graph& graph) {
+  auto blocks = config.find("ragged_physical_lens");
+  if (const auto ragged = config.find("ragged"); !blocks && ragged && ragged->is_object())
+    blocks = ragged->find("blocks");
+  BlockRows rows;
+  for (const auto& [key, side] : {std::pair{"q", Port::SeqLenQ}, {"kv", Port::SeqLenKv}}) {
+    auto list = blocks && blocks->is_object() ? blocks->find(key) : blocks;
+    if (!list && !graph.has(side)) list = config.find(fmt::format("seq_lens_{}", key));
+    if (list) rows[side] = row_counts(*list);
+  }
+  return rows;
+}
+
+void add_archs(const JsonField& platforms_by_arch, std::set<std::string>& archs) {
+  for (const auto& [arch, platforms] : platforms_by_arch.members()) {
+    if (!platforms.strings().empty()) archs.insert(arch);
+  }
+}
+
+}  // namespace
+
+BlockRows apply_meta(const JsonField& meta, LoadedCase& loaded) {
+  meta.at("format_version").integer(1, kNewestMetaVersion);
+  if (const auto flag = meta.find("expected_rejection")) loaded.expected_rejection = flag->boolean();
+  if (const auto seed = meta.find("seed")) loaded.spec.seed = seed->unsigned_integer();
+  for (const char* key : {"aliases", "start_offsets", "live_rows"}) {
+    if (!meta.find(key)) continue;
+    loaded.notes.push_back(fmt::format(
+        "the metadata's {} is not applied: each tensor gets a buffer of its own, and every row is judged", key));
+  }
+  if (const auto inputs = meta.find("inputs")) apply_inputs(*inputs, loaded.spec);
+  const auto config = meta.find("config");
+  if (!config) return {};
+  apply_config_values(*config, loaded.spec);
+  return read_block_rows(*config, loaded.spec.graph);
+}
+
+SupportClaims read_claims(const JsonField& support, const std::optional<std::string>& case_id) {
+  support.at("version").integer(1, 1);
+  SupportClaims claims;
+  for (const auto& [engine, claim] : support.at("claims").members()) {
+    std::set<std::string> archs;
+    if (!case_id) add_archs(claim, archs);
+    for (const JsonField& group : case_id ? claim.items() : std::vector<JsonField>()) {
+      const std::vector<std::string> ids = group.at("cases").strings();
+      if (std::find(ids.begin(), ids.end(), *case_id) != ids.end()) add_archs(group.at("support"), archs);
+    }
+    if (!archs.empty()) claims[engine] = std::move(archs);
+  }
+  return claims;
+}
+
+}  // namespace attest::hipdnn

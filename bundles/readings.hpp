@@ -1,0 +1,23 @@
+// Places where implementations have read one graph in two ways.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "attest/reference/problem.hpp"
+
+namespace attest {
+
+struct DisputedReading {
+  std::string field;
+  std::string ours;           // what attest takes the graph to mean
+  std::string theirs;         // what others have taken it to mean
+  std::string edit_for_ours;  // the edit after which the graph has that meaning
+  std::string edit_for_theirs;
+  Attributes their_attributes;  // with the second edit made
+};
+
+// Only those that change the result. Needs the problem's sizes alone.
+std::vector<DisputedReading> disputed_readings(const Problem& problem);
+
+}  // namespace attest
