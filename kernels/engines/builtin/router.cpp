@@ -61,13 +61,10 @@ Objection check_alignment(const Tensor& tensor) {
                  fmt::format("tensor {} has alignment {}, which splits its elements", tensor.uid, tensor.alignment)};
 }
 
-// The kernel knows one length per side, and reads ragged offsets only for these ports.
-bool serves_raggedness(const Problem& problem, Port port) {
-  const Layout& layout = problem.layout(port);
-  if (is_one_of(port, {Port::PageTableK, Port::PageTableV})) return true;
-  if (layout.storage != Storage::Ragged) return false;
-  if (is_one_of(port, {Port::K, Port::V})) return layout.lengths == problem.keys;
-  return is_one_of(port, {Port::Q, Port::O, Port::Stats, Port::Max, Port::SumExp}) && layout.lengths == problem.queries;
+bool may_be_ragged(const Problem& problem, Port port) {
+  return problem.layout(port).storage == Storage::Ragged &&
+         is_one_of(port, {Port::Q, Port::K, Port::V, Port::O, Port::Stats, Port::Max, Port::SumExp, Port::PageTableK,
+                          Port::PageTableV});
 }
 
 Objection check_tensor(const Problem& problem, Port port) {
@@ -76,8 +73,8 @@ Objection check_tensor(const Problem& problem, Port port) {
     return Decline{"data_type", fmt::format("{} is {}", name_of(port), name_of(tensor.type))};
   }
   if (tensor.ragged_offset) {
-    if (!serves_raggedness(problem, port)) {
-      return Decline{"ragged", fmt::format("{} has ragged offsets or lengths of its own", name_of(port))};
+    if (!may_be_ragged(problem, port)) {
+      return Decline{"ragged", fmt::format("{} has ragged offsets", name_of(port))};
     }
     if (auto objection = check_alignment(*problem.graph().find(*tensor.ragged_offset))) return objection;
   }
