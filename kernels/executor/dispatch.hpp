@@ -9,12 +9,14 @@
 #include "attest/kernels/device.hpp"
 #include "attest/kernels/executor/address_space.hpp"
 #include "attest/kernels/executor/program.hpp"
+#include "attest/kernels/executor/sanitizers/probe.hpp"
 
 namespace attest::executor {
 
 struct Dispatch {
   const Launch* launch = nullptr;
   const RunOptions* options = nullptr;
+  const Probe* probe = nullptr;
   const AddressSpace* space = nullptr;
   std::shared_ptr<const LoadedCode> code;
   const Program* program = nullptr;

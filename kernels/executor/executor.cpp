@@ -9,6 +9,7 @@
 #include <set>
 #include <tuple>
 
+#include "attest/kernels/executor/sanitizers/dependence.hpp"
 #include "attest/kernels/executor/workgroup.hpp"
 #include "attest/reference/layout.hpp"
 #include "attest/reference/random.hpp"
@@ -150,11 +151,31 @@ class Executor : public Device {
            .message = "the executor maps at most " + std::to_string(AddressSpace::kMaxBindings) + " buffers"});
       return report;
     }
+    if (!options.sanitize) {
+      run_launches(bindings, launches, options, {}, report);
+      return report;
+    }
+    const DependenceCheck check(bindings, [&](std::span<const Binding> copies, const Probe& probe) {
+      RunOptions varied = options;
+      varied.sanitize = probe.spoils_early_reads;
+      RunReport result;
+      run_launches(copies, launches, varied, probe, result);
+      return result;
+    });
+    if (run_launches(bindings, launches, options, {}, report)) check.judge(report.diagnostics);
+    return report;
+  }
+
+ private:
+  // Both return false if a launch was refused or stopped.
+  bool run_launches(std::span<const Binding> bindings, std::span<const Launch> launches, const RunOptions& options,
+                    const Probe& probe, RunReport& report) {
     AddressSpace space(bindings, options.placement, options.seed);
     const uint64_t budget = settings_.wave_budget.value_or(default_wave_budget(bindings));
     for (const Launch& launch : launches) {
       Dispatch dispatch{.launch = &launch,
                         .options = &options,
+                        .probe = &probe,
                         .arch = settings_.arch,
                         .level = settings_.level,
                         .wave_budget = budget};
@@ -162,14 +183,13 @@ class Executor : public Device {
         prepare_dispatch(dispatch, space);
       } catch (Stop& stop) {
         report.diagnostics.push_back({stop.verdict, stop.kind, std::move(stop.message), launch.code->name});
-        break;
+        return false;
       }
-      if (!run_dispatch(dispatch, report)) break;
+      if (!run_dispatch(dispatch, report)) return false;
     }
-    return report;
+    return true;
   }
 
- private:
   bool run_dispatch(const Dispatch& dispatch, RunReport& report) {
     const WorkgroupOrder workgroups(*dispatch.launch, *dispatch.options);
     // One thread applies atomics in one order, and follows an unfair schedule exactly.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "attest/kernels/executor/workgroup.hpp"
+#include "attest/reference/layout.hpp"
 
 namespace attest::executor {
 namespace {
@@ -44,6 +45,46 @@ void read_partly_outside(const Region* region, uint64_t address, std::byte* data
   }
 }
 
+struct ByteRange {
+  uint64_t begin;
+  uint64_t end;
+};
+
+// Reports a write to a gap. Returns bytes around the write that are known to be elements.
+ByteRange check_gaps(Wave& wave, const Region& region, uint64_t offset, uint32_t bytes) {
+  const Layout& layout = *region.binding->layout;
+  const uint64_t size = size_of(layout.type);
+  const bool has_runs = layout.strides[3] == 1;
+  ByteRange run{offset, offset};
+  while (run.end < offset + bytes) {
+    const uint64_t element = run.end / size;
+    const auto index = layout.element_at(static_cast<int64_t>(element));
+    if (!index) {
+      if (wave.group->is_new(wave, Verdict::Fail, FaultKind::StrayWrite)) {
+        wave.group->report(wave, Verdict::Fail, FaultKind::StrayWrite,
+                           fmt::format("writes byte {} of {}, which belongs to no element", run.end, region.name),
+                           region.base + run.end);
+      }
+      break;
+    }
+    run.end = (element + (has_runs ? layout.shape[3] - (*index)[3] : 1)) * size;
+  }
+  return run;
+}
+
+// Returns the bytes in which further writes need no such checks.
+ByteRange inspect_write(Wave& wave, const Region& region, uint64_t offset, uint32_t bytes) {
+  const Dispatch& dispatch = wave.group->dispatch();
+  if (const auto& watched = dispatch.probe->watched; watched && watched->buffer == region.binding->id) {
+    if (watched->offset - offset < bytes && wave.group->is_new(wave, Verdict::Fail, FaultKind::Uninitialised)) {
+      wave.group->report(wave, Verdict::Fail, FaultKind::Uninitialised, "");
+    }
+    return {offset, offset};
+  }
+  if (dispatch.options->sanitize && region.binding->layout != nullptr) return check_gaps(wave, region, offset, bytes);
+  return {0, region.size()};
+}
+
 }  // namespace
 
 void GlobalMemory::read_elsewhere(uint64_t address, std::byte* data, uint32_t bytes) {
@@ -76,7 +117,11 @@ void GlobalMemory::write_elsewhere(uint64_t address, const std::byte* data, uint
   }
   SparseBuffer& buffer = *region->binding->bytes;
   const uint64_t start = offset / kPage * kPage;
-  writable_ = {region->base + start, std::min(kPage, region->size() - start), buffer.touch_page(offset / kPage)};
+  const ByteRange checked = inspect_write(wave_, *region, offset, bytes);
+  const uint64_t begin = std::max(start, checked.begin);
+  const uint64_t end = std::min({start + kPage, region->size(), checked.end});
+  writable_ = {region->base + begin, end - begin, buffer.touch_page(offset / kPage) + (begin - start)};
+  if (writable_.holds(address, bytes)) return void(std::memcpy(writable_.data + (offset - begin), data, bytes));
   buffer.write(offset, {data, bytes});
 }
 

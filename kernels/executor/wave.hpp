@@ -17,9 +17,6 @@ namespace attest::executor {
 
 class Workgroup;
 
-// What registers, LDS and private memory hold at first: a NaN as fp32, fp16 and bf16.
-inline constexpr uint32_t kGarbage = 0x7FDA7FDA;
-
 // Thrown by an instruction after which the launch cannot go on.
 struct Stop {
   Verdict verdict;

@@ -27,6 +27,23 @@ void Workgroup::begin_launch(const Dispatch& dispatch) {
   instructions_ = 0;
 }
 
+void Workgroup::fill_with_garbage(Wave& wave) const {
+  const KernelInfo& kernel = dispatch_->program->kernel;
+  const Probe& probe = *dispatch_->probe;
+  for (int row = 0; row < kernel.vector_registers; ++row) wave.v[row].fill(probe.garbage(Probe::kFirstVector + row));
+  for (int word = 0; word < kScalarRegisters; ++word) wave.s[word] = probe.garbage(Probe::kFirstScalar + word);
+  wave.private_memory.assign((kernel.private_bytes + 3) / 4 * kLanes, probe.garbage(Probe::kPrivateMemory));
+}
+
+void Workgroup::start_lds() {
+  constexpr uint32_t kCellWords = Probe::kLdsCellBytes / 4;
+  lds_.resize(dispatch_->lds_bytes / 4);
+  for (uint32_t cell = 0; cell < lds_.size() / kCellWords; ++cell) {
+    std::fill_n(&lds_[cell * kCellWords], kCellWords, dispatch_->probe->garbage(Probe::kFirstLds + cell));
+  }
+  if (lds_monitor() != nullptr) lds_monitor_.reset(dispatch_->lds_bytes);
+}
+
 void Workgroup::start_wave(Wave& wave, int index) {
   const Program& program = *dispatch_->program;
   const KernelInfo& kernel = program.kernel;
@@ -42,9 +59,8 @@ void Workgroup::start_wave(Wave& wave, int index) {
   wave.group = this;
   wave.executed = 0;
   wave.waits.clear();
-  wave.private_memory.assign((kernel.private_bytes + 3) / 4 * kLanes, kGarbage);
 
-  wave.s.fill(kGarbage);
+  fill_with_garbage(wave);
   std::copy(dispatch_->user_sgprs.begin(), dispatch_->user_sgprs.end(), wave.s.begin());
   int system_sgpr = kernel.first_system_sgpr;
   for (int axis = 0; axis < 3; ++axis) {
@@ -54,7 +70,6 @@ void Workgroup::start_wave(Wave& wave, int index) {
   const uint32_t lanes = std::min<uint32_t>(dispatch_->block_size - first, kLanes);
   wave.set_exec(kAllLanes >> (kLanes - lanes));
 
-  for (int row = 0; row < kernel.vector_registers; ++row) wave.v[row].fill(kGarbage);
   const Dim3& block = dispatch_->launch->block;
   const uint32_t wanted = (1U << (kWorkitemIdBits * kernel.workitem_id_dimensions)) - 1;
   for (uint32_t lane = 0; lane < lanes; ++lane) {
@@ -105,8 +120,23 @@ void Workgroup::run_to_barrier() {
   }
 }
 
+void Workgroup::check_barrier() {
+  const Wave* waiting = nullptr;
+  const Wave* ended = nullptr;
+  for (const auto& wave : waves()) {
+    lds_monitor_.settle(*wave);
+    (wave->state == Wave::State::Ended ? ended : waiting) = wave.get();
+  }
+  lds_monitor_.begin_phase();
+  if (waiting != nullptr && ended != nullptr && is_new(*waiting, Verdict::Hazard, FaultKind::Race)) {
+    report(*waiting, Verdict::Hazard, FaultKind::Race,
+           fmt::format("wave {} ended without reaching this barrier", ended->index));
+  }
+}
+
 // As on hardware, a barrier waits only for the waves that have not ended.
 bool Workgroup::release_barrier() {
+  if (lds_monitor() != nullptr) check_barrier();
   bool released = false;
   for (const auto& wave : waves()) {
     if (wave->state != Wave::State::AtBarrier) continue;
@@ -120,7 +150,7 @@ bool Workgroup::run(const Dim3& id, uint64_t order) {
   id_ = id;
   order_ = order;
   shuffle_state_ = derive_seed(dispatch_->options->seed, order);
-  lds_.assign(dispatch_->lds_bytes / 4, kGarbage);
+  start_lds();
   for (int index = 0; index < dispatch_->waves(); ++index) start_wave(*waves_[index], index);
   running_ = waves_[0].get();
   try {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "attest/kernels/executor/dispatch.hpp"
+#include "attest/kernels/executor/sanitizers/lds_monitor.hpp"
 #include "attest/kernels/executor/wave.hpp"
 
 namespace attest::executor {
@@ -32,6 +33,7 @@ class Workgroup {
 
   const Dispatch& dispatch() const { return *dispatch_; }
   std::span<std::byte> lds() { return std::as_writable_bytes(std::span(lds_)); }
+  LdsMonitor* lds_monitor() { return dispatch_->options->sanitize ? &lds_monitor_ : nullptr; }
 
   // True once for each instruction, verdict and kind in a launch. Ask before composing a message.
   bool is_new(const Wave& wave, Verdict verdict, FaultKind kind);
@@ -41,10 +43,13 @@ class Workgroup {
 
  private:
   std::span<const std::unique_ptr<Wave>> waves() const { return std::span(waves_).first(dispatch_->waves()); }
+  void fill_with_garbage(Wave& wave) const;
   void start_wave(Wave& wave, int index);
+  void start_lds();
   void advance(Wave& wave, uint32_t steps);
   void run_to_barrier();
   bool release_barrier();
+  void check_barrier();
 
   const Dispatch* dispatch_ = nullptr;
   Dim3 id_{};
@@ -52,6 +57,7 @@ class Workgroup {
   std::vector<std::unique_ptr<Wave>> waves_;
   Wave* running_ = nullptr;
   std::vector<uint32_t> lds_;
+  LdsMonitor lds_monitor_;
   uint64_t shuffle_state_ = 0;
 
   std::vector<Observation> observations_;

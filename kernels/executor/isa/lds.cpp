@@ -31,6 +31,18 @@ ATTEST_INLINE void for_each_lane_unrolled(LaneMask lanes, Visit visit) {
   for (int lane = 0; lane < kLanes; ++lane) visit(lane);
 }
 
+// A write of what is already there cannot be told from no write, so it races with nothing.
+LaneMask changing_lanes(const std::byte* lds, const Row& addresses, LaneMask lanes, uint32_t bytes,
+                        const LaneBytes& data) {
+  LaneMask changing = 0;
+  with_constant_bytes(bytes, [&](auto size) {
+    for_each_lane(lanes, [&](int lane) {
+      if (std::memcmp(lds + addresses[lane], &data[lane], size) != 0) changing |= lane_bit(lane);
+    });
+  });
+  return changing;
+}
+
 Row addresses_at(Wave& wave, const Instruction& instruction, uint32_t offset) {
   const Row& base = *wave.rows(instruction.src[0]);
   Row addresses;
@@ -176,11 +188,18 @@ void read_lds(Wave& wave, const Row& addresses, LaneMask lanes, uint32_t bytes, 
       _mm_store_si128(reinterpret_cast<__m128i*>(&data[lane]), std::bit_cast<__m128i>(whole));
     });
   });
+  LdsMonitor* monitor = wave.group->lds_monitor();
+  const LaneMask early = monitor != nullptr ? monitor->read(wave, addresses, inside, bytes) : 0;
+  if (wave.group->dispatch().probe->spoils_early_reads)
+    for_each_lane(early, [&](int lane) { data[lane].fill(kGarbage); });
 }
 
-void write_lds(Wave& wave, const Row& addresses, LaneMask lanes, uint32_t bytes, const LaneBytes& data) {
+void write_lds(Wave& wave, const Row& addresses, LaneMask lanes, uint32_t bytes, const LaneBytes& data, LdsWrite how) {
   const LaneMask inside = lanes_in_range(wave, addresses, lanes, bytes, "writes");
   std::byte* lds = wave.group->lds().data();
+  if (LdsMonitor* monitor = wave.group->lds_monitor()) {
+    monitor->write(wave, addresses, changing_lanes(lds, addresses, inside, bytes, data), bytes, how);
+  }
   with_constant_bytes(bytes, [&](auto size) {
     for_each_lane_unrolled(inside, [&](int lane) { std::memcpy(lds + addresses[lane], data[lane].data(), size); });
   });
@@ -188,6 +207,8 @@ void write_lds(Wave& wave, const Row& addresses, LaneMask lanes, uint32_t bytes,
 
 void update_lds(Wave& wave, const Row& addresses, LaneMask lanes, const AtomicOperation& operation, LaneBytes& data) {
   const LaneMask inside = lanes_in_range(wave, addresses, lanes, operation.bytes, "updates");
+  if (LdsMonitor* monitor = wave.group->lds_monitor())
+    monitor->write(wave, addresses, inside, operation.bytes, LdsWrite::Atomic);
   for_each_lane(inside, [&](int lane) { apply_atomic(operation, &wave.group->lds()[addresses[lane]], data[lane]); });
   for_each_lane(lanes & ~inside, [&](int lane) { data[lane] = {}; });
 }

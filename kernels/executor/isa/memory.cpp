@@ -85,7 +85,7 @@ void deliver_to_lds(Wave& wave, const Instruction& instruction, uint32_t bytes, 
   const uint32_t slot = bytes > 4 ? 16 : 4;
   Row addresses;
   ATTEST_EACH_LANE(lane) addresses[lane] = start + slot * lane;
-  write_lds(wave, addresses, wave.exec(), std::max(bytes, 4U), data);
+  write_lds(wave, addresses, wave.exec(), std::max(bytes, 4U), data, LdsWrite::Load);
 }
 
 template <const Addressing& kFamily>

@@ -1,0 +1,136 @@
+#include "attest/kernels/executor/sanitizers/dependence.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace attest::executor {
+namespace {
+
+constexpr uint64_t kPage = SparseBuffer::kPageSize;
+
+bool is_output(const Binding& binding) { return binding.writable && binding.id.space == BufferId::Space::Tensor; }
+
+// An engine asks for a zeroed workspace by making zero its poison.
+bool is_undefined_workspace(const Binding& binding) {
+  return binding.writable && binding.id.space == BufferId::Space::Scratch && binding.bytes->poison() != 0;
+}
+
+std::span<const std::byte> read_page(const SparseBuffer& buffer, uint64_t page, std::array<std::byte, kPage>& spare) {
+  const std::span bytes(spare.data(), std::min(kPage, buffer.size() - page * kPage));
+  buffer.read(page * kPage, bytes);
+  return bytes;
+}
+
+SparseBuffer with_other_poison(const SparseBuffer& buffer) {
+  SparseBuffer copy(buffer.size(), uint64_t{kOtherGarbage} << 32 | kOtherGarbage);
+  std::array<std::byte, kPage> spare;
+  for (const uint64_t page : buffer.touched_pages()) copy.write(page * kPage, read_page(buffer, page, spare));
+  return copy;
+}
+
+std::optional<uint64_t> first_difference(const SparseBuffer& a, const SparseBuffer& b) {
+  if (a == b) return std::nullopt;
+  std::array<std::array<std::byte, kPage>, 2> spare;
+  for (const SparseBuffer* either : {&a, &b}) {
+    for (const uint64_t page : either->touched_pages()) {
+      const auto left = read_page(a, page, spare[0]);
+      const auto right = read_page(b, page, spare[1]);
+      const auto place = std::mismatch(left.begin(), left.end(), right.begin()).first;
+      if (place != left.end()) return page * kPage + (place - left.begin());
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_early_read(const Diagnostic& found) {
+  return found.verdict == Verdict::Hazard && found.kind == FaultKind::MissingWait &&
+         found.message.starts_with("reads LDS");
+}
+
+}  // namespace
+
+DependenceCheck::DependenceCheck(std::span<const Binding> bindings, Rerun rerun)
+    : bindings_(bindings), rerun_(std::move(rerun)) {
+  initial_.reserve(bindings.size());
+  for (const Binding& binding : bindings) initial_.push_back(binding.writable ? *binding.bytes : SparseBuffer());
+}
+
+DependenceCheck::Outcome DependenceCheck::run(const Probe& probe) const {
+  std::vector<Binding> bindings(bindings_.begin(), bindings_.end());
+  std::vector<SparseBuffer> copies(bindings.size());
+  for (size_t i = 0; i < bindings.size(); ++i) {
+    if (!bindings[i].writable) continue;
+    const bool altered = is_undefined_workspace(bindings[i]) && Probe::kFirstBinding + i < probe.altered_cells;
+    copies[i] = altered ? with_other_poison(initial_[i]) : initial_[i];
+    bindings[i].bytes = &copies[i];
+  }
+  Outcome outcome{.report = rerun_(bindings, probe)};
+  for (size_t i = 0; i < bindings.size() && !outcome.first_change; ++i) {
+    if (!is_output(bindings[i])) continue;
+    if (const auto offset = first_difference(*bindings_[i].bytes, copies[i])) {
+      outcome.first_change = {bindings[i].id, *offset};
+    }
+  }
+  return outcome;
+}
+
+std::string DependenceCheck::name_of_cell(uint32_t cell) const {
+  if (cell >= Probe::kFirstLds) {
+    const uint32_t first = (cell - Probe::kFirstLds) * Probe::kLdsCellBytes;
+    return fmt::format("LDS between bytes {} and {}", first, first + Probe::kLdsCellBytes - 1);
+  }
+  if (cell >= Probe::kFirstBinding) return "the workspace " + bindings_[cell - Probe::kFirstBinding].name;
+  if (cell == Probe::kPrivateMemory) return "private memory";
+  if (cell >= Probe::kFirstScalar) return fmt::format("s{}", cell - Probe::kFirstScalar);
+  return fmt::format("v{} (AGPRs count on from accum_offset)", cell);
+}
+
+// Bisects for a cell whose garbage matters, then runs once more to catch the store.
+Diagnostic DependenceCheck::trace_garbage(Probe::Byte changed) const {
+  uint32_t harmless = 0;
+  uint32_t harmful = Probe::kCells;
+  while (harmful - harmless > 1) {
+    const uint32_t middle = (harmless + harmful) / 2;
+    const auto change = run({.altered_cells = middle}).first_change;
+    (change ? harmful : harmless) = middle;
+    if (change) changed = *change;
+  }
+  Diagnostic result;
+  for (const uint32_t cells : {harmful, 0U}) {  // the garbage may decide whether the store happens at all
+    for (Diagnostic& found : run({.altered_cells = cells, .watched = changed}).report.diagnostics) {
+      if (found.kind == FaultKind::Uninitialised) result = std::move(found);
+    }
+    if (result.address) break;
+  }
+  result.verdict = Verdict::Fail;
+  result.kind = FaultKind::Uninitialised;
+  result.message = fmt::format("the value stored depends on {}, which nothing had written", name_of_cell(harmless));
+  result.buffer = changed.buffer;
+  result.byte_offset = static_cast<int64_t>(changed.offset);
+  return result;
+}
+
+void DependenceCheck::judge_early_reads(std::vector<Diagnostic>& diagnostics) const {
+  if (std::none_of(diagnostics.begin(), diagnostics.end(), is_early_read)) return;
+  const auto change = run({.spoils_early_reads = true}).first_change;
+  if (!change) return;
+  for (Diagnostic& found : diagnostics) {
+    if (!is_early_read(found)) continue;
+    found.verdict = Verdict::Fail;
+    found.message += "; data read that early reach an output";
+    found.buffer = change->buffer;
+    found.byte_offset = static_cast<int64_t>(change->offset);
+  }
+}
+
+void DependenceCheck::judge(std::vector<Diagnostic>& diagnostics) const {
+  judge_early_reads(diagnostics);
+  const auto change = run({.altered_cells = Probe::kCells}).first_change;
+  // Workgroups that race on device memory change the outputs with no help from garbage.
+  if (change && !run({}).first_change) diagnostics.push_back(trace_garbage(*change));
+}
+
+}  // namespace attest::executor

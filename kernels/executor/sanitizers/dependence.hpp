@@ -1,0 +1,41 @@
+// Finds outputs that depend on undefined data, by running the launches again with other values in their place.
+// Unlike taint tracking this needs no rule for any instruction, and what it reports has been seen to happen.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "attest/kernels/device.hpp"
+#include "attest/kernels/executor/sanitizers/probe.hpp"
+
+namespace attest::executor {
+
+class DependenceCheck {
+ public:
+  using Rerun = std::function<RunReport(std::span<const Binding>, const Probe&)>;
+
+  // Before the run: it copies the writable buffers.
+  DependenceCheck(std::span<const Binding> bindings, Rerun rerun);
+
+  // After a run that finished. Adds to its diagnostics, and raises those hazards that prove to matter.
+  void judge(std::vector<Diagnostic>& diagnostics) const;
+
+ private:
+  struct Outcome {
+    std::optional<Probe::Byte> first_change;  // in an output, against the real run
+    RunReport report;
+  };
+
+  Outcome run(const Probe& probe) const;
+  void judge_early_reads(std::vector<Diagnostic>& diagnostics) const;
+  Diagnostic trace_garbage(Probe::Byte changed) const;
+  std::string name_of_cell(uint32_t cell) const;
+
+  std::span<const Binding> bindings_;
+  std::vector<SparseBuffer> initial_;  // empty for inputs
+  Rerun rerun_;
+};
+
+}  // namespace attest::executor
