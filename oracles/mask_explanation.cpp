@@ -87,6 +87,16 @@ std::string describe_observed(Band band) {
   return fmt::format("{}, less its last {}", describe(band), short_by == 1 ? "key" : fmt::format("{} keys", short_by));
 }
 
+bool only_blank_rows_are_wrong(Heads heads) {
+  for (const MaskPicture& head : heads) {
+    for (int64_t query = 0; query < head.queries; ++query) {
+      const auto row = std::span(head.cells).subspan(query * head.keys, head.keys);
+      if (std::ranges::any_of(row, is_wrong) && std::ranges::any_of(row, is_observed)) return false;
+    }
+  }
+  return true;
+}
+
 std::string first_difference(Heads heads) {
   std::string first;
   int64_t missing = 0;
@@ -107,14 +117,15 @@ std::string first_difference(Heads heads) {
 
 }  // namespace
 
-std::string explain_masks(Heads heads, const Band& asked) {
+std::optional<std::string> explain_masks(Heads heads, const Band& asked) {
   for (const bool last : {true, false}) {
-    if (const std::optional<std::string> sentence = dropped_end(heads, last)) return *sentence;
+    if (std::optional<std::string> sentence = dropped_end(heads, last)) return sentence;
   }
   // The band that was asked for matches only if something else should have hidden more.
   const std::optional<Band> band = matching_band(heads, asked);
   if (band == asked) return "the block mask is ignored";
   if (band) return fmt::format("{}; asked for {}", describe_observed(*band), describe(asked));
+  if (only_blank_rows_are_wrong(heads)) return std::nullopt;
   return first_difference(heads);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -9,6 +10,7 @@
 namespace attest {
 
 // The simplest sentence that accounts for every probed pair. `heads` have one cell per pair, and some cell is wrong.
-std::string explain_masks(std::span<const MaskPicture> heads, const Band& asked);
+// Nothing if the only fault is rows of zeros that no band explains: a store can cause those as well as a mask.
+std::optional<std::string> explain_masks(std::span<const MaskPicture> heads, const Band& asked);
 
 }  // namespace attest

@@ -81,9 +81,7 @@ class Prober {
         masks_.push_back({batch, head, queries, keys, queries, keys, std::vector<MaskCell>(queries * keys)});
       }
     }
-    // Without anything to reveal, the output must be all zeros.
-    const Reading control = read(Recipe::fixed(0));
-    if (!control || !control->empty()) return std::nullopt;
+    if (!passes_controls()) return std::nullopt;
 
     std::optional<MaskDiagnosis> diagnosis = across_batches(problem_.batches > 1 ? max_runs / 3 : 0);
     if (!diagnosis) diagnosis = within_batches(max_runs - runs_ - 1);
@@ -124,6 +122,17 @@ class Prober {
       }
     });
     return is_mask ? Reading(std::move(differences)) : std::nullopt;
+  }
+
+  // Whatever the mask, zeros must give zeros, and ones must give rows that are zero throughout or nowhere.
+  bool passes_controls() {
+    const Reading zeros = read(Recipe::fixed(0));
+    const Reading ones = zeros && zeros->empty() ? read(Recipe::fixed(1)) : std::nullopt;
+    if (!ones) return false;
+    for (int64_t index = 0; index < std::ssize(*ones); ++index) {
+      if ((*ones)[index].at[3] != index % width_) return false;
+    }
+    return std::ssize(*ones) % width_ == 0;
   }
 
   // A wrong mask stays with its key when the slice moves by a column; a fault of the output's columns does not.
@@ -190,9 +199,9 @@ class Prober {
     const auto shows_a_key = [](const MaskPicture& mask) { return std::ranges::any_of(mask.cells, is_observed); };
     if (!first || std::ranges::none_of(masks_, shows_a_key)) return std::nullopt;
     const auto& [revealing, difference] = *first;
-    if (!follows_the_key(revealing, difference)) return std::nullopt;
-    return describe(explain_masks(masks_, problem_.band), masks_[difference.at[0] * heads_ + difference.at[1]],
-                    revealing);
+    const std::optional<std::string> summary = explain_masks(masks_, problem_.band);
+    if (!summary || !follows_the_key(revealing, difference)) return std::nullopt;
+    return describe(*summary, masks_[difference.at[0] * heads_ + difference.at[1]], revealing);
   }
 
   MaskDiagnosis describe(std::string summary, const MaskPicture& mask, const Recipe& revealing) const {
