@@ -58,9 +58,9 @@ int available_cores() {
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
-std::string replay_command(const std::string& case_path, const Target& target) {
-  return fmt::format("attest check {} --engine {} --arch {} --device {}",
-                     shell_word(case_path.starts_with('-') ? "./" + case_path : case_path), shell_word(target.engine),
+std::string replay_command(const std::string& case_path, const Target& target, const std::string& flags) {
+  return fmt::format("attest check {}{} --engine {} --arch {} --device {}",
+                     shell_word(case_path.starts_with('-') ? "./" + case_path : case_path), flags, shell_word(target.engine),
                      shell_word(target.arch), shell_word(target.device));
 }
 

@@ -34,7 +34,7 @@ class TargetFlags {
 // The cores that this process may use.
 int available_cores();
 
-// The command that runs a saved case again.
-std::string replay_command(const std::string& case_path, const Target& target);
+// The command that runs a saved case again. Each of the `flags` starts with a space.
+std::string replay_command(const std::string& case_path, const Target& target, const std::string& flags = "");
 
 }  // namespace attest::cli

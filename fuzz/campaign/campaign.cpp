@@ -1,0 +1,21 @@
+#include "attest/fuzz/campaign/campaign.hpp"
+
+#include <algorithm>
+
+namespace attest {
+
+bool FindingGroup::explains(const Finding& other, const Traits& traits) const {
+  return finding.same_fault(other) && std::includes(traits.begin(), traits.end(), needs.begin(), needs.end());
+}
+
+bool add_coverage(std::vector<bool>& total, const std::vector<bool>& added) {
+  total.resize(std::max(total.size(), added.size()));
+  bool grew = false;
+  for (size_t block = 0; block < added.size(); ++block) {
+    grew = grew || (added[block] && !total[block]);
+    total[block] = total[block] || added[block];
+  }
+  return grew;
+}
+
+}  // namespace attest

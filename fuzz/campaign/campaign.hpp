@@ -1,0 +1,80 @@
+// Everything that a campaign has learnt. Its size does not grow with the number of cases.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "attest/fuzz/generator/generator.hpp"
+#include "attest/fuzz/runner/outcome.hpp"
+#include "attest/fuzz/runner/target.hpp"
+#include "attest/fuzz/shrinker/traits.hpp"
+
+namespace attest {
+
+struct CampaignSettings {
+  Target target;
+  GeneratorSettings generator;
+  bool guidance = false;
+  bool invalid_graphs = false;  // also send graphs that break one rule
+
+  bool operator==(const CampaignSettings&) const = default;
+};
+
+// The cases whose number is `index` modulo `count`.
+struct Shard {
+  int64_t index = 0;
+  int64_t count = 1;
+
+  bool operator==(const Shard&) const = default;
+};
+
+// The cases that fail for one cause.
+struct FindingGroup {
+  std::string id;     // also names the shrunk case's file
+  Finding finding;    // as the shrunk case shows it
+  std::string shape;  // of the shrunk case
+  Traits needs;       // the first case's traits that survived shrinking
+  int64_t first_case = 0;
+  Traits first_traits;
+  int64_t cases = 0;
+
+  // A case belongs here if it shows the same fault and has every trait that the fault needs.
+  bool explains(const Finding& other, const Traits& traits) const;
+};
+
+struct KernelTally {
+  Counts counts;
+  double worst_ratio = 0;
+  std::vector<bool> coverage;  // of basic blocks; empty on a GPU
+};
+
+// Marks the blocks of `added` in `total`, and says whether any was new.
+bool add_coverage(std::vector<bool>& total, const std::vector<bool>& added);
+
+struct CauseTally {
+  int64_t cases = 0;
+  int64_t first_case = 0;
+  std::string example;
+};
+
+struct Campaign {
+  CampaignSettings settings;
+  Shard shard;
+  int64_t next_case = 0;  // all of the shard's cases below this one are counted
+
+  Counts counts;
+  int64_t long_cases = 0;  // judged, and spanning three or more key tiles
+  Seconds seconds;
+  double wall_seconds = 0;
+  std::map<std::string, KernelTally> kernels;  // every kernel aimed at, reached or not
+  std::map<std::string, int64_t> features;     // judged cases that use each
+  std::map<std::string, CauseTally> declines;  // by cause key
+  std::map<std::string, CauseTally> unjudged;  // by the id that names the saved case
+  std::array<int64_t, 10> closeness{};         // passing cases by the tenth of the bound that they reached
+  std::vector<FindingGroup> findings;          // by first case
+};
+
+}  // namespace attest

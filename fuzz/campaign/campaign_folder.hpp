@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "attest/fuzz/campaign/campaign.hpp"
+
+namespace attest {
+
+// Where a campaign's files lie. Each is replaced atomically, and a case is written before the state that names it.
+class CampaignFolder {
+ public:
+  explicit CampaignFolder(std::filesystem::path path) : path_(std::move(path)) {}
+  CampaignFolder(const CampaignFolder&) = delete;
+  CampaignFolder& operator=(const CampaignFolder&) = delete;
+  ~CampaignFolder();
+
+  // Makes the folder and keeps other writers out while this object lives. Throws InputError if one is there.
+  void lock();
+
+  bool has_campaign() const { return std::filesystem::exists(state_path()); }
+  Campaign load() const;
+  void save(const Campaign& campaign) const;
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path state_path() const { return path_ / "campaign.json"; }
+  std::filesystem::path finding_path(const std::string& id) const { return path_ / "findings" / (id + ".json"); }
+  std::filesystem::path unjudged_path(const std::string& id) const { return path_ / "unjudged" / (id + ".json"); }
+
+ private:
+  std::filesystem::path path_;
+  int lock_ = -1;
+};
+
+}  // namespace attest

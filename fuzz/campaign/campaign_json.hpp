@@ -1,0 +1,30 @@
+// The campaign file, format "attest-campaign" (docs/formats.md), and the parts that workers' messages share with it.
+#pragma once
+
+#include "attest/fuzz/campaign/campaign.hpp"
+#include "attest/reference/json.hpp"
+
+namespace attest {
+
+Campaign read_campaign(const JsonField& document);
+Json campaign_to_json(const Campaign& campaign);
+
+CampaignSettings read_settings(const JsonField& field);
+Json settings_to_json(const CampaignSettings& settings);
+
+Finding read_finding(const JsonField& field);
+Json finding_to_json(const Finding& finding);
+
+Seconds read_seconds(const JsonField& field);
+Json seconds_to_json(const Seconds& seconds);
+
+Json counts_to_json(const Counts& counts);
+
+Verdict read_verdict(const JsonField& field);
+Traits read_traits(const JsonField& field);
+
+// One character a block, "1" where it ran.
+std::vector<bool> read_coverage(const JsonField& field);
+std::string coverage_to_text(const std::vector<bool>& coverage);
+
+}  // namespace attest

@@ -1,0 +1,117 @@
+#include <fmt/core.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "attest/fuzz/campaign/run_campaign.hpp"
+#include "attest/fuzz/campaign/worker_messages.hpp"
+#include "attest/reference/error.hpp"
+#include "campaign_summary.hpp"
+#include "commands.hpp"
+#include "progress.hpp"
+#include "target_flags.hpp"
+#include "text.hpp"
+
+namespace attest::cli {
+namespace {
+
+constexpr const char* kWorkerCommand = "fuzz-worker";
+
+struct FuzzFlags {
+  TargetFlags target;
+  std::string out;
+  std::string kernel;
+  std::string space;
+  std::string time;
+  std::string shard;
+  std::optional<int64_t> cases;
+  std::optional<int64_t> seed;
+  std::optional<int64_t> max_findings;
+  bool resume = false;
+  bool invalid = false;
+  bool strict = false;
+  bool json = false;
+};
+
+volatile std::sig_atomic_t interrupted = 0;
+
+void stop_on_signals() {
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int /*number*/) { interrupted = 1; });
+}
+
+Shard parse_shard(const std::string& text) {
+  if (text.empty()) return {};
+  const size_t slash = text.find('/');
+  const auto index = parse_integer(text.substr(0, slash));
+  const auto count = slash == std::string::npos ? std::nullopt : parse_integer(text.substr(slash + 1));
+  if (!index || !count || *index < 0 || *index >= *count || *count > 1'000'000) {
+    throw InputError(fmt::format("--shard: \"{}\" is not I/N with I from 0 to N-1", text));
+  }
+  return {*index, *count};
+}
+
+CampaignSettings settings_of(const FuzzFlags& flags) {
+  CampaignSettings settings{.target = flags.target.target(), .invalid_graphs = flags.invalid};
+  settings.generator.seed = flags.seed.value_or(0);
+  settings.generator.kernel_pattern = flags.kernel;
+  settings.generator.options = flags.target.options(*open_engine(settings.target.engine, settings.target.arch));
+  if (!flags.space.empty()) settings.generator.space = read_space(JsonField::load(flags.space));
+  return settings;
+}
+
+Exit run_fuzz(const FuzzFlags& flags) {
+  if (!flags.cases && flags.time.empty()) throw InputError("fuzz: give --cases N or --time, such as --time 60s");
+  Progress progress;
+  CampaignRun run{.cases = flags.cases,
+                  .max_findings = flags.max_findings,
+                  .resume = flags.resume,
+                  .worker_command = {"/proc/self/exe", kWorkerCommand},
+                  .jobs = flags.target.jobs()};
+  if (!flags.time.empty()) run.seconds = parse_duration("--time", flags.time);
+  run.on_progress = [&](const Campaign& campaign) {
+    if (progress.is_due()) {
+      progress.show(fmt::format("{:.0f} s: {}; {} findings", campaign.wall_seconds, describe(campaign.counts), campaign.findings.size()));
+    }
+    return interrupted == 0;
+  };
+
+  stop_on_signals();
+  CampaignFolder folder(flags.out);
+  const Campaign campaign = run_campaign(settings_of(flags), parse_shard(flags.shard), run, folder);
+  progress.clear();
+  fmt::print("{}", flags.json ? pretty_json(results_to_json(results_of(campaign, folder))) : summarize(campaign, folder));
+  const Exit status = status_of(campaign.counts, flags.strict);
+  if (interrupted == 0) return status;
+  fmt::print(stderr, "attest: interrupted; add --resume to carry on\n");
+  return worst_of(status, Exit::Unjudged);
+}
+
+}  // namespace
+
+void declare_fuzz(Command& root) {
+  const auto flags = std::make_shared<FuzzFlags>();
+  Command command = root.subcommand("fuzz", "Generate graphs, judge an engine on them, and shrink what fails",
+                                    "  attest fuzz --engine aiter:aiter/hsa --arch gfx950 --time 60s --out run/\n"
+                                    "  attest fuzz --engine builtin:fault=window-off-by-one --cases 500 --out run/");
+  flags->target.declare(command);
+  command.option("--out", flags->out, "The campaign's folder", Need::Required);
+  command.option("--cases", flags->cases, 1, int64_t{1} << 50, "Stop after this many cases, over all shards");
+  command.option("--time", flags->time, "Stop after this long, such as 90s, 10m or 8h");
+  command.option("--max-findings", flags->max_findings, 1, INT32_MAX, "Stop after this many distinct findings");
+  command.option("--seed", flags->seed, 0, INT64_MAX, "Chooses the cases (default: 0)");
+  command.option("--kernel", flags->kernel, "Aim at the kernels whose names match this regular expression");
+  command.option("--space", flags->space, "A file that limits types, sizes and features");
+  command.option("--shard", flags->shard, "I/N: run every Nth case, from case I; I counts from 0");
+  command.flag("--resume", flags->resume, "Carry on with the campaign in the folder, if there is one");
+  command.flag("--invalid", flags->invalid, "Also send graphs that break one rule; the engine must refuse them");
+  command.flag("--strict", flags->strict, "Exit 1 on a hazard too");
+  command.flag("--json", flags->json, "Print one JSON object");
+  command.action([flags] { return run_fuzz(*flags); });
+
+  root.hidden_subcommand(kWorkerCommand).action([] {
+    serve_tasks();
+    return Exit::Clean;
+  });
+}
+
+}  // namespace attest::cli
