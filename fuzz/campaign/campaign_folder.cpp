@@ -25,12 +25,15 @@ void CampaignFolder::lock() {
   if (error) throw InputError(fmt::format("{}: cannot make the folder: {}", path_.string(), error.message()));
   lock_ = open((path_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   if (lock_ >= 0 && flock(lock_, LOCK_EX | LOCK_NB) == 0) return;
-  if (errno == EWOULDBLOCK) throw InputError(fmt::format("{}: another attest is writing to this folder", path_.string()));
+  if (errno == EWOULDBLOCK)
+    throw InputError(fmt::format("{}: another attest is writing to this folder", path_.string()));
   throw InputError(fmt::format("{}: cannot lock the folder: {}", path_.string(), std::strerror(errno)));
 }
 
 Campaign CampaignFolder::load() const { return read_campaign(JsonField::load(state_path())); }
 
-void CampaignFolder::save(const Campaign& campaign) const { write_file(state_path(), pretty_json(campaign_to_json(campaign))); }
+void CampaignFolder::save(const Campaign& campaign) const {
+  write_file(state_path(), pretty_json(campaign_to_json(campaign)));
+}
 
 }  // namespace attest

@@ -91,12 +91,17 @@ Finding read_finding(const JsonField& field) {
 }
 
 Json finding_to_json(const Finding& finding) {
-  return {{"verdict", name_of(finding.verdict)}, {"kind", name_of(finding.kind)}, {"kernel", finding.kernel},
-          {"site", finding.site},                {"summary", finding.summary},    {"detail", finding.detail}};
+  return {{"verdict", name_of(finding.verdict)},
+          {"kind", name_of(finding.kind)},
+          {"kernel", finding.kernel},
+          {"site", finding.site},
+          {"summary", finding.summary},
+          {"detail", finding.detail}};
 }
 
 Seconds read_seconds(const JsonField& field) {
-  return {field.at("inputs").number(), field.at("engine").number(), field.at("oracle").number(), field.at("judge").number()};
+  return {field.at("inputs").number(), field.at("engine").number(), field.at("oracle").number(),
+          field.at("judge").number()};
 }
 
 Json seconds_to_json(const Seconds& seconds) {
@@ -146,11 +151,13 @@ Campaign read_campaign(const JsonField& document) {
   campaign.wall_seconds = document.at("seconds").at("wall").number();
   for (const JsonField& group : document.at("findings").items()) campaign.findings.push_back(read_group(group));
   for (const auto& [name, tally] : document.at("kernels").members()) {
-    campaign.kernels[name] = {read_counts(tally.at("counts")), tally.at("worst_ratio").number(), read_coverage(tally.at("coverage"))};
+    campaign.kernels[name] = {read_counts(tally.at("counts")), tally.at("worst_ratio").number(),
+                              read_coverage(tally.at("coverage"))};
   }
   for (const auto& [name, count] : document.at("features").members()) campaign.features[name] = read_count(count);
   for (const auto& [key, cause] : document.at("declines").members()) campaign.declines[key] = read_cause(cause);
-  for (const auto& [id, cause] : document.at("unjudged").members()) campaign.unjudged[checked_id(id, cause)] = read_cause(cause);
+  for (const auto& [id, cause] : document.at("unjudged").members())
+    campaign.unjudged[checked_id(id, cause)] = read_cause(cause);
   const std::vector<JsonField> tenths = document.at("closeness").items();
   if (tenths.size() != campaign.closeness.size()) document.at("closeness").fail("expected 10 counts");
   for (size_t tenth = 0; tenth < tenths.size(); ++tenth) campaign.closeness[tenth] = read_count(tenths[tenth]);

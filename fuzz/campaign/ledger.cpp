@@ -110,7 +110,8 @@ void Ledger::add_group(const TaskResult& original, const TaskResult& shrunk) {
   std::set_intersection(original.traits.begin(), original.traits.end(), shrunk.traits.begin(), shrunk.traits.end(),
                         std::inserter(group.needs, group.needs.end()));
   const Finding& finding = group.finding;
-  const std::string identity = fmt::format("{} {} {} {}", name_of(finding.verdict), finding.kernel, finding.site, fmt::join(group.needs, ","));
+  const std::string identity =
+      fmt::format("{} {} {} {}", name_of(finding.verdict), finding.kernel, finding.site, fmt::join(group.needs, ","));
   group.id = fmt::format("{}-{}", name_of(finding.kind), short_hash(identity));
   save_case(folder_.finding_path(group.id), *shrunk.spec);
   campaign_.findings.push_back(std::move(group));
@@ -132,12 +133,14 @@ void Ledger::tally(const TaskResult& result) {
   }
   for (const auto& [name, blocks] : outcome.coverage) add_coverage(campaign_.kernels[name].coverage, blocks);
 
-  if (std::string cause = outcome.cause; outcome.verdict == Verdict::Declined) count_cause(campaign_.declines, cause, result);
+  if (std::string cause = outcome.cause; outcome.verdict == Verdict::Declined)
+    count_cause(campaign_.declines, cause, result);
   if (outcome.verdict == Verdict::Unjudged) add_unjudged(result);
   if (!is_judged(outcome.verdict)) return;
   campaign_.long_cases += result.is_long ? 1 : 0;
   for (const std::string& name : feature_names(outcome.features)) ++campaign_.features[name];
-  if (outcome.verdict == Verdict::Pass) ++campaign_.closeness[static_cast<size_t>(std::min(outcome.worst_ratio * 10, 9.0))];
+  if (outcome.verdict == Verdict::Pass)
+    ++campaign_.closeness[static_cast<size_t>(std::min(outcome.worst_ratio * 10, 9.0))];
 }
 
 }  // namespace attest

@@ -16,7 +16,8 @@ constexpr double kSaveSeconds = 2;
 // How far workers may run ahead of a case that waits for its shrink.
 constexpr int64_t kLookaheadPerJob = 64;
 
-void check_resumable(const Campaign& saved, const CampaignSettings& settings, Shard shard, const CampaignFolder& folder) {
+void check_resumable(const Campaign& saved, const CampaignSettings& settings, Shard shard,
+                     const CampaignFolder& folder) {
   const auto refuse = [&](const std::string& field, const std::string& was) {
     throw InputError(fmt::format("{}: {}: the campaign was started with {}; resume it with the same flags",
                                  folder.state_path().string(), field, was));
@@ -33,7 +34,8 @@ Campaign open_campaign(const CampaignSettings& settings, Shard shard, bool resum
   folder.lock();
   if (!folder.has_campaign()) return {.settings = settings, .shard = shard, .next_case = shard.index};
   if (!resume) {
-    throw InputError(fmt::format("{}: holds a campaign already; add --resume to carry on, or name another folder", folder.path().string()));
+    throw InputError(fmt::format("{}: holds a campaign already; add --resume to carry on, or name another folder",
+                                 folder.path().string()));
   }
   Campaign saved = folder.load();
   check_resumable(saved, settings, shard, folder);

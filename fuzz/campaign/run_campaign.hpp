@@ -11,7 +11,7 @@ namespace attest {
 
 // How far to go and with what means. None of it changes what a given case gives.
 struct CampaignRun {
-  std::optional<int64_t> cases;  // case numbers below this, over all shards and earlier runs
+  std::optional<int64_t> cases;   // case numbers below this, over all shards and earlier runs
   std::optional<double> seconds;  // over earlier runs too
   std::optional<int64_t> max_findings;
   bool resume = false;

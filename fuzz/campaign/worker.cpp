@@ -75,7 +75,8 @@ TaskResult Worker::shrink_task(const Task& task, Draw draw) {
   if (shown.kind != FaultKind::Nondeterministic) scrutiny.schedules.clear();
   const bool is_invalid = breaks_rule(task.index);
   draw.blueprint = shrink(draw.blueprint, [&](const Case& spec) {
-    const Outcome outcome = is_invalid ? runner_.expect_rejection(break_one_rule(spec, task.index)) : runner_.run(spec, scrutiny);
+    const Outcome outcome =
+        is_invalid ? runner_.expect_rejection(break_one_rule(spec, task.index)) : runner_.run(spec, scrutiny);
     const auto same = std::find_if(outcome.findings.begin(), outcome.findings.end(),
                                    [&](const Finding& finding) { return finding.same_fault(shown); });
     if (same != outcome.findings.end()) shown = *same;

@@ -72,7 +72,8 @@ TaskResult read_result_message(const Task& task, const std::string& line) {
   outcome.worst_ratio = message.at("worst_ratio").number();
   outcome.seconds = read_seconds(message.at("seconds"));
   for (const JsonField& finding : message.at("findings").items()) outcome.findings.push_back(read_finding(finding));
-  for (const auto& [kernel, blocks] : message.at("coverage").members()) outcome.coverage[kernel] = read_coverage(blocks);
+  for (const auto& [kernel, blocks] : message.at("coverage").members())
+    outcome.coverage[kernel] = read_coverage(blocks);
   return result;
 }
 
@@ -89,7 +90,8 @@ void serve_tasks() {
   if (!std::getline(std::cin, line)) return;
   try {
     Worker worker(read_settings(JsonField::parse(line, kSource)));
-    while (std::getline(std::cin, line)) reply(result_to_json(worker.perform(read_task(JsonField::parse(line, kSource)))));
+    while (std::getline(std::cin, line))
+      reply(result_to_json(worker.perform(read_task(JsonField::parse(line, kSource)))));
   } catch (const InputError& error) {
     reply({{"error", error.what()}});
   }

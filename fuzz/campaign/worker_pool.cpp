@@ -17,7 +17,10 @@ constexpr double kPollSeconds = 0.1;
 }  // namespace
 
 WorkerPool::WorkerPool(const CampaignSettings& settings, Worker& local, std::vector<std::string> command, int jobs)
-    : settings_message_(settings_message(settings)), local_(local), command_(std::move(command)), slots_(command_.empty() ? 0 : jobs) {}
+    : settings_message_(settings_message(settings)),
+      local_(local),
+      command_(std::move(command)),
+      slots_(command_.empty() ? 0 : jobs) {}
 
 bool WorkerPool::has_room() const { return waiting_.empty(); }
 
@@ -30,11 +33,13 @@ void WorkerPool::submit(const Task& task) {
 void WorkerPool::dispatch() {
   // A shrink takes as long as hundreds of cases, so nothing queues behind one.
   const auto load = [](const Slot& slot) {
-    const bool shrinks = std::any_of(slot.tasks.begin(), slot.tasks.end(), [](const Task& task) { return task.shrink; });
+    const bool shrinks =
+        std::any_of(slot.tasks.begin(), slot.tasks.end(), [](const Task& task) { return task.shrink; });
     return shrinks ? kTasksPerWorker : slot.tasks.size();
   };
   while (!waiting_.empty() && !slots_.empty()) {
-    Slot& slot = *std::min_element(slots_.begin(), slots_.end(), [&](const Slot& a, const Slot& b) { return load(a) < load(b); });
+    Slot& slot = *std::min_element(slots_.begin(), slots_.end(),
+                                   [&](const Slot& a, const Slot& b) { return load(a) < load(b); });
     if (load(slot) == kTasksPerWorker) return;
     // A failed send shows in collect(), as a process that has ended.
     if (!slot.process) {
@@ -58,7 +63,8 @@ void WorkerPool::collect_from(Slot& slot, std::vector<TaskResult>& results) {
   }
   if (slot.tasks.empty() || (!slot.process->ended() && slot.running.seconds() < kTaskSeconds)) return;
 
-  const std::string ending = slot.process->ended() ? slot.process->stop() : fmt::format("gave no answer in {} s", kTaskSeconds);
+  const std::string ending =
+      slot.process->ended() ? slot.process->stop() : fmt::format("gave no answer in {} s", kTaskSeconds);
   results.push_back(local_.abandon(slot.tasks.front(), "attest's worker " + ending));
   waiting_.insert(waiting_.begin(), slot.tasks.begin() + 1, slot.tasks.end());
   slot = {};

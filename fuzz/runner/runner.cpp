@@ -8,6 +8,7 @@
 #include "attest/fuzz/runner/device_findings.hpp"
 #include "attest/fuzz/runner/sampling.hpp"
 #include "attest/oracles/compare.hpp"
+#include "attest/oracles/mask_probe.hpp"
 #include "attest/reference/error.hpp"
 #include "attest/reference/stopwatch.hpp"
 
@@ -125,7 +126,23 @@ class Trial {
     if (saw_nan && has_no_nan_without_poison()) {
       finding.kind = FaultKind::PaddingLeak;
       finding.detail += "the NaN goes away when the unused input bytes hold zeros\n";
+    } else if (const auto mask = diagnose_mask(problem_.spec, [&](const Problem& probe) { return run_probe(probe); })) {
+      finding.kind = FaultKind::WrongMask;
+      finding.site = "mask";
+      finding.detail = fmt::format("{}\n{}{}", finding.summary, finding.detail, mask->drawing);
+      finding.summary = mask->summary;
     }
+  }
+
+  std::optional<TensorData> run_probe(const Problem& probe) {
+    // A probe of another kernel would say nothing about this one.
+    const Routing routing = bench_.engine.route(probe);
+    const auto* route = std::get_if<Route>(&routing);
+    if (route == nullptr || route->kernels.front().name != kernel() || !sample_.empty()) return std::nullopt;
+    TensorData data = make_inputs(probe, UnusedBytes::Zero);
+    const RunReport report = execute(probe, data, Schedule::Fair);
+    if (has_diagnostic(report, Verdict::Fail) || has_diagnostic(report, Verdict::Unjudged)) return std::nullopt;
+    return data;
   }
 
   bool has_no_nan_without_poison() {

@@ -20,19 +20,23 @@ ShownFinding show(const FindingGroup& group, const Target& target, const Campaig
   const std::string path = folder.finding_path(group.id).string();
   const std::string needs = group.needs.empty() ? "" : fmt::format("; needs {}", fmt::join(group.needs, ", "));
   const bool is_invalid = group.finding.kind == FaultKind::AcceptedInvalid;
-  return {group.finding, path, group.shape + needs, replay_command(path, target, is_invalid ? " --expect-rejection" : ""), group.cases};
+  return {group.finding, path, group.shape + needs,
+          replay_command(path, target, is_invalid ? " --expect-rejection" : ""), group.cases};
 }
 
 std::string describe_findings(const Campaign& campaign, const CampaignFolder& folder) {
   std::vector<FindingGroup> left = campaign.findings;
-  std::stable_partition(left.begin(), left.end(), [](const FindingGroup& group) { return group.finding.verdict == Verdict::Fail; });
+  std::sort(left.begin(), left.end(), [](const FindingGroup& a, const FindingGroup& b) {
+    return std::tie(a.finding.verdict, a.first_case, a.id) < std::tie(b.finding.verdict, b.first_case, b.id);
+  });
   std::string text;
   while (!left.empty()) {
     const FindingGroup first = left.front();
     left.erase(left.begin());
     text += describe(show(first, campaign.settings.target, folder), campaign.settings.target);
     const size_t others = std::erase_if(left, [&](const FindingGroup& group) { return looks_alike(first, group); });
-    if (others > 0) text += fmt::format("  {} more like it in other kernels are in {}\n", others, folder.state_path().string());
+    if (others > 0)
+      text += fmt::format("  {} more like it in other kernels are in {}\n", others, folder.state_path().string());
     text += '\n';
   }
   return text;
@@ -60,7 +64,8 @@ Results results_of(const Campaign& campaign, const CampaignFolder& folder) {
 std::string summarize(const Campaign& campaign, const CampaignFolder& folder) {
   std::string text = describe_findings(campaign, folder);
   for (const auto& [id, tally] : campaign.unjudged) {
-    text += fmt::format("unjudged ({} cases): {}\n  case: {}\n\n", tally.cases, tally.example, folder.unjudged_path(id).string());
+    text += fmt::format("unjudged ({} cases): {}\n  case: {}\n\n", tally.cases, tally.example,
+                        folder.unjudged_path(id).string());
   }
   return printable(text + describe_reach(campaign)) + closing_line(results_of(campaign, folder));
 }

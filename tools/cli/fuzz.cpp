@@ -70,7 +70,8 @@ Exit run_fuzz(const FuzzFlags& flags) {
   if (!flags.time.empty()) run.seconds = parse_duration("--time", flags.time);
   run.on_progress = [&](const Campaign& campaign) {
     if (progress.is_due()) {
-      progress.show(fmt::format("{:.0f} s: {}; {} findings", campaign.wall_seconds, describe(campaign.counts), campaign.findings.size()));
+      progress.show(fmt::format("{:.0f} s: {}; {} findings", campaign.wall_seconds, describe(campaign.counts),
+                                campaign.findings.size()));
     }
     return interrupted == 0;
   };
@@ -79,7 +80,8 @@ Exit run_fuzz(const FuzzFlags& flags) {
   CampaignFolder folder(flags.out);
   const Campaign campaign = run_campaign(settings_of(flags), parse_shard(flags.shard), run, folder);
   progress.clear();
-  fmt::print("{}", flags.json ? pretty_json(results_to_json(results_of(campaign, folder))) : summarize(campaign, folder));
+  fmt::print("{}",
+             flags.json ? pretty_json(results_to_json(results_of(campaign, folder))) : summarize(campaign, folder));
   const Exit status = status_of(campaign.counts, flags.strict);
   if (interrupted == 0) return status;
   fmt::print(stderr, "attest: interrupted; add --resume to carry on\n");

@@ -23,8 +23,8 @@ std::string describe(const ShownFinding& shown, const Target& target) {
     body += "seen on the executor, not on hardware; to replay it on a GPU, end that command with --device hip\n";
   }
   const std::string cases = shown.cases > 1 ? fmt::format(" ({} cases)", shown.cases) : "";
-  return printable(fmt::format("{} {} in {}{}\n{}", name_of(finding.verdict), name_of(finding.kind), finding.kernel, cases,
-                               indented(body, "  ")));
+  return printable(fmt::format("{} {} in {}{}\n{}", name_of(finding.verdict), name_of(finding.kind), finding.kernel,
+                               cases, indented(body, "  ")));
 }
 
 std::string describe(const Counts& counts) {

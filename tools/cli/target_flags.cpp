@@ -60,8 +60,8 @@ int available_cores() {
 
 std::string replay_command(const std::string& case_path, const Target& target, const std::string& flags) {
   return fmt::format("attest check {}{} --engine {} --arch {} --device {}",
-                     shell_word(case_path.starts_with('-') ? "./" + case_path : case_path), flags, shell_word(target.engine),
-                     shell_word(target.arch), shell_word(target.device));
+                     shell_word(case_path.starts_with('-') ? "./" + case_path : case_path), flags,
+                     shell_word(target.engine), shell_word(target.arch), shell_word(target.device));
 }
 
 }  // namespace attest::cli
