@@ -15,16 +15,15 @@ struct PendingOperation {
   LaneMask lanes = 0;
 };
 
-// Operations that finish in the order of their issue.
+// Operations that finish in the order of their issue. Only a wait is taken to finish one, however many follow it:
+// AITER's 192/128 kernel was nondeterministic on gfx950 until it waited for an LDS read that 24 others followed, more
+// than lgkmcnt can count. Operations that no longer fit the queue are forgotten.
 class InOrderQueue {
  public:
-  // A wave stalls rather than let a counter pass `limit`.
-  explicit InOrderQueue(uint32_t limit) : limit_(limit) {}
-
   void push(const PendingOperation& operation) {
     operations_[issued_++ % operations_.size()] = operation;
     vector_groups_ |= operation.destination.vector_groups();
-    if (issued_ - finished_ > limit_) ++finished_;
+    if (issued_ - finished_ > operations_.size()) ++finished_;
   }
   void wait_until_at_most(uint32_t left);
   const PendingOperation* writer_of(const Operand& operand, LaneMask lanes) const;
@@ -35,8 +34,7 @@ class InOrderQueue {
   void clear() { issued_ = finished_ = vector_groups_ = 0; }
 
  private:
-  std::array<PendingOperation, 64> operations_;
-  uint32_t limit_;
+  std::array<PendingOperation, 128> operations_;
   uint32_t issued_ = 0;
   uint32_t finished_ = 0;
   uint64_t vector_groups_ = 0;
@@ -47,8 +45,8 @@ struct Waits {
   static constexpr uint32_t kMaxVmcnt = 63;
   static constexpr uint32_t kMaxLgkmcnt = 15;
 
-  InOrderQueue vector_memory{kMaxVmcnt};
-  InOrderQueue lds{kMaxLgkmcnt};
+  InOrderQueue vector_memory;
+  InOrderQueue lds;
   // They share lgkmcnt with LDS but return in any order, so only lgkmcnt(0) covers one.
   std::vector<PendingOperation> scalar_loads;
 
