@@ -20,6 +20,14 @@ std::string_view describe(Schedule schedule) {
   return kNames.at(static_cast<size_t>(schedule));
 }
 
+// False if the run stopped early, or did something that spoils its outputs.
+bool has_outputs(const RunReport& report) {
+  return std::all_of(report.diagnostics.begin(), report.diagnostics.end(), [](const Diagnostic& diagnostic) {
+    return diagnostic.verdict == Verdict::Hazard ||
+           (diagnostic.verdict == Verdict::Fail && diagnostic.kind == FaultKind::MissingWait);
+  });
+}
+
 bool has_diagnostic(const RunReport& report, Verdict verdict) {
   return std::any_of(report.diagnostics.begin(), report.diagnostics.end(),
                      [&](const Diagnostic& diagnostic) { return diagnostic.verdict == verdict; });
@@ -51,12 +59,11 @@ class Trial {
 
     RunReport report = execute(problem_, data_, Schedule::Fair, scrutiny_.sanitize);
     outcome_.coverage = std::move(report.coverage);
-    // After a failure that the device saw, wrong outputs would only repeat it.
+    // After a failure that the device saw, wrong outputs would only repeat it. A missing wait is the exception: the
+    // executor's loads arrive at once, so it must not hide what else is wrong.
     outcome_.findings = findings_from(report, Verdict::Fail, problem_);
-    if (outcome_.findings.empty()) {
-      refuse_if_unjudged(report);
-      judge_outputs();
-    }
+    if (outcome_.findings.empty()) refuse_if_unjudged(report);
+    if (has_outputs(report)) judge_outputs();
     for (const Schedule schedule : scrutiny_.schedules) {
       if (outcome_.findings.empty()) judge_schedule(schedule);
     }
@@ -147,7 +154,7 @@ class Trial {
 
   bool has_no_nan_without_poison() {
     TensorData data = make_inputs(problem_, UnusedBytes::Zero);
-    if (has_diagnostic(execute(problem_, data, Schedule::Fair), Verdict::Fail)) return false;
+    if (!has_outputs(execute(problem_, data, Schedule::Fair))) return false;
     const Comparison comparison = compare(problem_, *expected_, route_.numerics, data);
     return std::none_of(comparison.mismatches.begin(), comparison.mismatches.end(), [](const Mismatch& mismatch) {
       return mismatch.kind == FaultKind::WrongValue && std::isnan(mismatch.actual);
