@@ -77,6 +77,7 @@ Bound::Bound(const Problem& problem, Port port, const ExpectedTensor& tensor, co
     : port_(port), tensor_(tensor) {
   if (port == Port::RngDump) return;
   accumulator_ = format_of(numerics.accumulator).unit_roundoff();
+  if (port != Port::Max) exponential_ = numerics.exp_error;
   accumulator_floor_ = 2 * subnormal_error(numerics.accumulator, numerics);
   if (numerics.scaled_query) query_ = relative_error(*numerics.scaled_query, numerics.rounding);
   if (const std::optional<DataType> partial = port == Port::DQ ? numerics.partial_dq : numerics.partial_dkv) {
@@ -115,8 +116,8 @@ void Bound::price_weights(const Problem& problem, const Numerics& numerics) {
 Bound::Row Bound::row_at(int64_t position) const {
   const ErrorTerms& terms = tensor_.terms;
   Row row{.count = term(terms.count, position)};
-  row.score_error =
-      accumulator_ * term(terms.score, position) + (query_ > 0 ? query_ * term(terms.query, position) : 0);
+  row.score_error = accumulator_ * term(terms.score, position) +
+                    (query_ > 0 ? query_ * term(terms.query, position) : 0) + exponential_;
   // Beyond this, any weight may be any other; the limit only keeps infinity * 0 out of the products.
   const double limited = std::min(row.score_error, 100.0);
   const bool against_own_max = port_ == Port::SumExp || port_ == Port::AmaxS;

@@ -40,6 +40,7 @@ class Bound {
   double query_ = 0;
   double partial_ = 0;
   double output_ = 0;
+  double exponential_ = 0;  // as an error of the score
   // Each is the largest absolute error of one rounding below the normal range.
   double accumulator_floor_ = 0;
   double partial_floor_ = 0;

@@ -15,6 +15,7 @@ struct Numerics {
   std::optional<DataType> partial_dq;         // set if dQ is summed over key tiles in a narrow format
   std::optional<DataType> partial_dkv;        // set if dK and dV are rounded per query head before the group sum
   bool flushes_subnormals = false;
+  double exp_error = 0;  // the largest |ln(computed / exact)| of an exponential that is approximated on purpose
 
   bool operator==(const Numerics&) const = default;
 };

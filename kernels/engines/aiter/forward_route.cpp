@@ -18,6 +18,10 @@ constexpr std::array kQuerySide{Port::Q, Port::O, Port::Stats};
 constexpr std::array kKeySide{Port::K, Port::V};
 constexpr std::array kDescales{Port::DescaleQ, Port::DescaleK, Port::DescaleV};
 
+// The D = 256 kernels make 2^x by converting 2^23 x + 0x3F789400 to an integer, and reading that as a float. The result
+// is between 0.9606 and 1.0197 times the true one.
+constexpr double kLinearExpError = 0.0403;
+
 // The launcher refuses other head sizes before it looks at its table.
 bool launcher_takes(int64_t qk_dim, int64_t v_dim) {
   return (v_dim == 128 && (qk_dim == 128 || qk_dim == 192)) || (qk_dim == 256 && v_dim == 256);
@@ -118,7 +122,10 @@ class Forward final : public Family {
     if (const Decline* decline = std::get_if<Decline>(&selected)) return *decline;
     const ForwardKernel& chosen = *std::get<const ForwardKernel*>(selected);
     return Route{{chosen.kernel->routed()},
-                 {.weights = chosen.type, .rounding = rounding_of(chosen.conversion), .flushes_subnormals = true}};
+                 {.weights = chosen.type,
+                  .rounding = rounding_of(chosen.conversion),
+                  .flushes_subnormals = true,
+                  .exp_error = chosen.qk_dim == 256 ? kLinearExpError : 0}};
   }
 
   Plan plan(const Problem& problem, const TensorData* /*data*/, const Sample& sample) const override {

@@ -46,7 +46,8 @@ BufferId add_cache(Plan& plan, const Problem& problem, Port port, const TensorDa
   const Layout& layout = problem.layout(port);
   std::vector<Element> packed(tiles(layout.page_size, kRun) * kRun * kPagedHeadSize);
   const uint64_t head_bytes = packed.size() * sizeof(Element);
-  SparseBuffer cache(cache_pages(problem) * problem.k_heads * head_bytes, input_poison(layout.type));
+  const uint64_t poison = data != nullptr ? data->at(layout.uid).poison() : input_poison(layout.type);
+  SparseBuffer cache(cache_pages(problem) * problem.k_heads * head_bytes, poison);
   if (data != nullptr) {
     for (const auto& [batch, head] : sampled_kv_heads(problem, sample)) {
       for (const int64_t page : layout.pages[batch]) {
