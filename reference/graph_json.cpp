@@ -229,6 +229,14 @@ bool has_sdpa_node(const JsonField& document) {
   });
 }
 
+Attributes read_attributes(const JsonField& settings) {
+  Attributes attributes;
+  for (const auto& [key, field] : settings.members()) {
+    if (!field.is_null()) read_setting(key, field, attributes);
+  }
+  return attributes;
+}
+
 Graph read_graph(const JsonField& document) {
   if (!has_sdpa_node(document)) document.at("nodes").fail(fmt::format("no {} or {} node", kForwardNode, kBackwardNode));
   const std::vector<JsonField> nodes = document.at("nodes").items();
@@ -247,9 +255,7 @@ Graph read_graph(const JsonField& document) {
   graph.direction = node.at("type").string() == kForwardNode ? Direction::Forward : Direction::Backward;
   read_ports(node.at("inputs"), Role::Input, graph);
   read_ports(node.at("outputs"), Role::Output, graph);
-  for (const auto& [key, field] : node.at(settings_key(graph.direction)).members()) {
-    if (!field.is_null()) read_setting(key, field, graph.attributes);
-  }
+  graph.attributes = read_attributes(node.at(settings_key(graph.direction)));
 
   const JsonField tensors = document.at("tensors");
   if (tensors.raw().size() > kMaxTensors) tensors.fail(fmt::format("over {} tensors", kMaxTensors));

@@ -13,4 +13,7 @@ bool has_sdpa_node(const JsonField& document);
 Graph read_graph(const JsonField& document);
 Json graph_to_json(const Graph& graph);
 
+// A node's `attributes` or `parameters`.
+Attributes read_attributes(const JsonField& settings);
+
 }  // namespace attest

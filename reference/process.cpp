@@ -71,10 +71,13 @@ ChildProcess::ChildProcess(const std::vector<std::string>& command) {
 ChildProcess::~ChildProcess() { stop(); }
 
 bool ChildProcess::send_line(std::string_view line, double timeout_seconds) {
-  const std::string text = std::string(line) + '\n';
+  return send_bytes(std::string(line) + '\n', timeout_seconds);
+}
+
+bool ChildProcess::send_bytes(std::string_view bytes, double timeout_seconds) {
   const Stopwatch clock;
-  for (size_t sent = 0; sent < text.size();) {
-    const ssize_t count = send(socket_, text.data() + sent, text.size() - sent, MSG_NOSIGNAL | MSG_DONTWAIT);
+  for (size_t sent = 0; sent < bytes.size();) {
+    const ssize_t count = send(socket_, bytes.data() + sent, bytes.size() - sent, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (count >= 0) {
       sent += count;
     } else if (errno != EAGAIN || !wait_until_ready(socket_, POLLOUT, timeout_seconds - clock.seconds())) {
@@ -84,10 +87,20 @@ bool ChildProcess::send_line(std::string_view line, double timeout_seconds) {
   return true;
 }
 
+bool ChildProcess::receive_more(double seconds_left) {
+  ended_ = ended_ || received_.size() > kMaxLineBytes;
+  if (ended_) return false;
+  std::array<char, 1 << 16> chunk;
+  const ssize_t count = recv(socket_, chunk.data(), chunk.size(), MSG_DONTWAIT);
+  if (count < 0 && errno == EAGAIN) return wait_until_ready(socket_, POLLIN, seconds_left);
+  if (count > 0) received_.append(chunk.data(), count);
+  ended_ = count <= 0;
+  return !ended_;
+}
+
 std::optional<std::string> ChildProcess::receive_line(double timeout_seconds) {
   const Stopwatch clock;
-  std::array<char, 1 << 16> chunk;
-  while (true) {
+  do {
     if (const size_t newline = received_.find('\n', scanned_); newline != std::string::npos) {
       std::string line = received_.substr(0, newline);
       received_.erase(0, newline + 1);
@@ -95,18 +108,19 @@ std::optional<std::string> ChildProcess::receive_line(double timeout_seconds) {
       return line;
     }
     scanned_ = received_.size();
-    ended_ = ended_ || received_.size() > kMaxLineBytes;
-    if (ended_) return std::nullopt;
+  } while (receive_more(timeout_seconds - clock.seconds()));
+  return std::nullopt;
+}
 
-    const ssize_t count = recv(socket_, chunk.data(), chunk.size(), MSG_DONTWAIT);
-    if (count > 0) {
-      received_.append(chunk.data(), count);
-    } else if (count == 0 || errno != EAGAIN) {
-      ended_ = true;
-    } else if (!wait_until_ready(socket_, POLLIN, timeout_seconds - clock.seconds())) {
-      return std::nullopt;
-    }
+std::optional<std::string> ChildProcess::receive_bytes(size_t count, double timeout_seconds) {
+  const Stopwatch clock;
+  while (received_.size() < count) {
+    if (!receive_more(timeout_seconds - clock.seconds())) return std::nullopt;
   }
+  std::string bytes = received_.substr(0, count);
+  received_.erase(0, count);
+  scanned_ = 0;
+  return bytes;
 }
 
 std::string ChildProcess::stop() {

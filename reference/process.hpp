@@ -28,6 +28,10 @@ class ChildProcess {
   // Nothing if no whole line came in time, or if the child has ended().
   std::optional<std::string> receive_line(double timeout_seconds);
 
+  // The same for raw bytes, which a line has announced.
+  bool send_bytes(std::string_view bytes, double timeout_seconds);
+  std::optional<std::string> receive_bytes(size_t count, double timeout_seconds);
+
   // It closed its output, or sent a line above the limit.
   bool ended() const { return ended_; }
 
@@ -38,6 +42,8 @@ class ChildProcess {
   static void wait_for_any(std::span<ChildProcess* const> children, double timeout_seconds);
 
  private:
+  bool receive_more(double seconds_left);  // false once the time is up or the child has ended
+
   pid_t pid_ = -1;
   int socket_ = -1;
   std::string received_;
