@@ -25,3 +25,4 @@ else()
 endif()
 
 include(engines/builtin/builtin.cmake)
+include(engines/reference/reference.cmake)

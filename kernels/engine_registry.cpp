@@ -6,6 +6,7 @@
 #include "attest/kernels/engine.hpp"
 #include "attest/kernels/engines/aiter/aiter_engine.hpp"
 #include "attest/kernels/engines/builtin/builtin_engine.hpp"
+#include "attest/kernels/engines/reference/reference_engine.hpp"
 #include "attest/reference/error.hpp"
 
 namespace attest {
@@ -28,6 +29,7 @@ std::unique_ptr<Engine> open_engine(const std::string& spec, const std::string& 
   const std::string parameters = colon == std::string::npos ? "" : spec.substr(colon + 1);
   if (name == "builtin") return open_builtin_engine(parameters, arch);
   if (name == "aiter") return open_aiter_engine(aiter_folder(parameters), arch);
+  if (spec == "reference") return open_reference_engine(arch);
   throw InputError(fmt::format("--engine: \"{}\" is not an engine; `attest --help` lists them", spec));
 }
 

@@ -5,15 +5,16 @@ if(NOT ATTEST_DEVICE_COMPILER)
   message(STATUS "clang++-22 was not found: building without device code")
 endif()
 
-# attest_embed_device_code(TARGET NAME SOURCE [HEADERS file...] [OPTIONS option...]) compiles a freestanding HIP file
+# attest_embed_device_code(TARGET NAME SOURCE [HOPPER] [HEADERS file...] [OPTIONS option...]) compiles a freestanding HIP file
 # for gfx942 and gfx950 and links the code objects into TARGET, whose sources include "device_code/NAME.hpp" to get:
 #
 #   std::string_view attest::device_code::NAME(std::string_view arch);
 #
+# With HOPPER it also holds PTX for "sm_90", which needs no CUDA toolkit; OPTIONS do not apply to that.
 # The view is empty for any other architecture, and in a build without the compiler. List the project's headers that
 # SOURCE includes: clang writes no dependency file when it compiles for the device only.
 function(attest_embed_device_code target name source)
-  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "HEADERS;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 3 arg "HOPPER" "" "HEADERS;OPTIONS")
   cmake_path(ABSOLUTE_PATH source)
   set(root ${CMAKE_CURRENT_BINARY_DIR}/${target}_embedded)
   set(stem ${root}/device_code/${name})
@@ -21,13 +22,23 @@ function(attest_embed_device_code target name source)
   set(images "")
   set(lookups "")
   if(ATTEST_DEVICE_COMPILER)
-    foreach(arch gfx942 gfx950)
-      set(object ${stem}_${arch}.co)
+    set(archs gfx942 gfx950)
+    if(arg_HOPPER)
+      list(APPEND archs sm_90)
+    endif()
+    foreach(arch IN LISTS archs)
+      if(arch STREQUAL "sm_90")
+        set(object ${stem}_${arch}.ptx)
+        set(flags -x cuda --cuda-path=${root}/no_toolkit --cuda-feature=+ptx80 -S)
+      else()
+        set(object ${stem}_${arch}.co)
+        set(flags -x hip --no-gpu-bundle-output ${arg_OPTIONS} -c)
+      endif()
       # Without a CUID the bytes, and so the route hashes, do not depend on the build folder.
       add_custom_command(OUTPUT ${object}
-        COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${ATTEST_DEVICE_COMPILER} -x hip -std=c++20 -O2 -Wall -Wextra
-                --offload-arch=${arch} --cuda-device-only --no-gpu-bundle-output -nogpulib -nogpuinc
-                -ffp-contract=off -fuse-cuid=none ${arg_OPTIONS} -c ${source} -o ${object}
+        COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${ATTEST_DEVICE_COMPILER} ${flags} -std=c++20 -O2 -Wall -Wextra
+                --offload-arch=${arch} --cuda-device-only -nogpulib -nogpuinc -ffp-contract=off -fuse-cuid=none
+                ${source} -o ${object}
         DEPENDS ${source} ${arg_HEADERS}
         COMMENT "Compiling ${name} for ${arch}"
         VERBATIM)

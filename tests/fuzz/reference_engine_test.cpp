@@ -1,0 +1,94 @@
+// The HIP reference on the executor, judged by the CPU oracle at the precision of fp64.
+#include <gtest/gtest.h>
+
+#include "attest/fuzz/generator/generator.hpp"
+#include "attest/fuzz/runner/runner.hpp"
+#include "attest/reference/error.hpp"
+
+namespace attest {
+namespace {
+
+class ReferenceEngine : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    try {
+      runner_.emplace(Target{"reference", GetParam(), "cpu"});
+    } catch (const Unsupported& missing) {
+      GTEST_SKIP() << missing.what();
+    }
+  }
+
+  Outcome expect_pass(const Blueprint& blueprint, const Scrutiny& scrutiny = {}) {
+    Outcome outcome = runner_->run(build_case(blueprint), scrutiny);
+    EXPECT_EQ(name_of(outcome.verdict), "pass") << outcome.reason;
+    for (const Finding& finding : outcome.findings) ADD_FAILURE() << finding.summary << "\n" << finding.detail;
+    return outcome;
+  }
+
+  std::optional<Runner> runner_;
+};
+
+Blueprint small(Features features, DataType type) {
+  return {.features = features,
+          .type = type,
+          .batches = 2,
+          .q_heads = 6,
+          .k_heads = 2,
+          .v_heads = 3,
+          .max_queries = 70,
+          .max_keys = 131,
+          .qk_dim = 24,
+          .v_dim = 9,
+          .queries = {70, 3},
+          .keys = {131, 40}};
+}
+
+TEST_P(ReferenceEngine, AgreesWithTheOracleOnFuzzedGraphs) {
+  const Generator generator(runner_->engine(), {.seed = GetParam() == "gfx942" ? 1U : 2U,
+                                                .space = {.max_batches = 3, .max_heads = 4, .max_length = 140}});
+  for (int index = 0; index < 60; ++index) {
+    SCOPED_TRACE(index);
+    const Blueprint blueprint = generator.draw(index).blueprint;
+    expect_pass(blueprint);
+  }
+}
+
+TEST_P(ReferenceEngine, KeepsFp64PrecisionThroughEveryScoreModifier) {
+  using enum Feature;
+  for (const Features pass : {Features{Stats, MaxSumExp, Amax}, Features{Backward, BiasGradient, SinkGradient}}) {
+    Blueprint blueprint = small(pass | Features{Padded, Bias, Sink, DropoutPhilox, RngDump}, DataType::Double);
+    blueprint.attributes = {.alibi_mask = true, .dropout_probability = 0.25, .softcap = 3, .right_bound = 0};
+    expect_pass(blueprint, Scrutiny::full());
+  }
+}
+
+TEST_P(ReferenceEngine, SumsBiasGradientsAcrossBlocksAlongEachAxis) {
+  for (int axis = 0; axis < 4; ++axis) {
+    Blueprint blueprint =
+        small({Feature::Backward, Feature::Padded, Feature::Bias, Feature::BiasGradient}, DataType::Half);
+    blueprint.bias_broadcast[axis] = true;
+    blueprint.attributes = {.diagonal_alignment = Diagonal::BottomRight, .left_bound = 20, .right_bound = 1};
+    blueprint.options = {{"block", "64"}};
+    expect_pass(blueprint);
+  }
+}
+
+TEST_P(ReferenceEngine, SkipsMaskedTilesAndNeedsMemoryLinearInTheLength) {
+  Blueprint blueprint{.max_queries = 1 << 17, .max_keys = 1 << 17, .qk_dim = 8, .v_dim = 8};
+  blueprint.attributes = {.left_bound = 40, .right_bound = 0};
+  // Without skipping, even this sample of rows would exhaust the executor's instruction budget many times over.
+  EXPECT_TRUE(expect_pass(blueprint).sampled);
+
+  blueprint.features = {Feature::Backward};
+  uint64_t bytes = 0;
+  for (const Scratch& scratch : runner_->engine().plan(resolve(build_case(blueprint)), nullptr, {}).scratch) {
+    bytes += scratch.bytes.size();
+  }
+  EXPECT_LT(bytes, 1.1 * 0x1p30);
+}
+
+INSTANTIATE_TEST_SUITE_P(, ReferenceEngine, testing::Values("gfx942", "gfx950"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace attest
