@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 // Highway includes this file again for each target. Those without a fused multiply-add would round differently.
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SCALAR))
@@ -39,39 +40,43 @@ HWY_INLINE V fused(V a, V b, V c) {
 // A tile of the result stays in registers: 12 of AVX2's 16, 24 of AVX-512's 32.
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
-// A panel of this depth stays in L1 while a block of the left factor streams past it from L2.
+// A few rows of the left factor stay in L1 while a block of the right one, this large, streams past them from L2.
 constexpr int64_t kBlockDepth = 128;
-constexpr int64_t kBlockRows = 96;
+constexpr int64_t kBlockColumns = 128;
 
-template <class T, int Rows, int Vectors>
-HWY_NOINLINE void multiply_tile(const Product<T>& block, int64_t row, int64_t column) {
+template <class T, bool Transposed, int Rows, int Vectors>
+HWY_INLINE void multiply_tile(const Product<T>& block, const T* left, T* result, int64_t column) {
   constexpr hn::ScalableTag<T> kTag;
   constexpr int64_t kStep = hn::MaxLanes(kTag);
-  const T* left = block.left + row * block.left_row_stride;
-  T* result = block.result + row * block.result_stride + column;
+  const int64_t stride = block.result_stride;
   const T* right[Vectors];
   hn::Vec<hn::ScalableTag<T>> sums[Rows][Vectors];
+  result += column;
 #pragma GCC unroll 8
   for (int v = 0; v < Vectors; ++v) {
-    const int64_t at = column + v * kStep;
-    right[v] = block.right + at / kPanelWidth<T> * block.panel_stride + at % kPanelWidth<T>;
+    const int64_t at = Vectors * kStep == kPanelWidth<T> ? column : column + v * kStep;
+    const int64_t lane = Vectors * kStep == kPanelWidth<T> ? v * kStep : at % kPanelWidth<T>;
+    right[v] = block.right + at / kPanelWidth<T> * block.panel_stride + lane;
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
-      sums[r][v] = block.accumulate ? hn::LoadU(kTag, result + r * block.result_stride + v * kStep) : hn::Zero(kTag);
+      sums[r][v] = block.accumulate ? hn::LoadU(kTag, result + r * stride + v * kStep) : hn::Zero(kTag);
     }
   }
-#pragma GCC unroll 2
-  for (int64_t k = 0; k < block.depth; ++k) {
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) __builtin_prefetch(result + r * stride + Vectors * kStep);
+  const int64_t depth = block.depth;
+#pragma GCC unroll 4
+  for (int64_t k = 0; k < depth; ++k) {
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
-      const auto factor = hn::Set(kTag, left[r * block.left_row_stride + k * block.left_depth_stride]);
+      const auto factor =
+          hn::Set(kTag, Transposed ? left[k * block.left_depth_stride + r] : left[r * block.left_row_stride + k]);
 #pragma GCC unroll 8
       for (int v = 0; v < Vectors; ++v) {
         sums[r][v] = fused(factor, hn::LoadU(kTag, right[v] + k * kPanelWidth<T>), sums[r][v]);
       }
     }
   }
-  const int64_t stride = block.result_stride;
 #pragma GCC unroll 8
   for (int r = 0; r < Rows; ++r) {
 #pragma GCC unroll 8
@@ -79,40 +84,42 @@ HWY_NOINLINE void multiply_tile(const Product<T>& block, int64_t row, int64_t co
   }
 }
 
-template <class T, int Vectors>
-void multiply_strip(const Product<T>& block, int64_t column) {
-  int64_t row = 0;
-  for (; row + kTileRows <= block.rows; row += kTileRows) multiply_tile<T, kTileRows, Vectors>(block, row, column);
-  for (; row + 2 <= block.rows; row += 2) multiply_tile<T, 2, Vectors>(block, row, column);
-  if (row < block.rows) multiply_tile<T, 1, Vectors>(block, row, column);
-}
-
-template <class T>
-void multiply_block(const Product<T>& block) {
+template <class T, bool Transposed, int Rows>
+HWY_NOINLINE void multiply_rows(const Product<T> block, int64_t row) {
   constexpr int64_t kStep = hn::MaxLanes(hn::ScalableTag<T>());
+  const T* left = block.left + row * block.left_row_stride;
+  T* result = block.result + row * block.result_stride;
   int64_t column = 0;
   for (; column + kTileVectors * kStep <= block.columns; column += kTileVectors * kStep) {
-    multiply_strip<T, kTileVectors>(block, column);
+    multiply_tile<T, Transposed, Rows, kTileVectors>(block, left, result, column);
   }
   if constexpr (kTileVectors * kStep > kPanelWidth<T>) {
-    for (; column < block.columns; column += kStep) multiply_strip<T, 1>(block, column);
+    for (; column < block.columns; column += kStep) multiply_tile<T, Transposed, Rows, 1>(block, left, result, column);
+  }
+}
+
+template <class T, bool Transposed>
+void multiply_blocks(const Product<T>& product) {
+  for (int64_t column = 0; column < product.columns; column += kBlockColumns) {
+    for (int64_t k = 0; k < product.depth; k += kBlockDepth) {
+      Product<T> block = product;
+      block.columns = std::min(kBlockColumns, product.columns - column);
+      block.depth = std::min(kBlockDepth, product.depth - k);
+      block.left += k * product.left_depth_stride;
+      block.right += column / kPanelWidth<T> * product.panel_stride + k * kPanelWidth<T>;
+      block.result += column;
+      block.accumulate = product.accumulate || k > 0;
+      int64_t row = 0;
+      for (; row + kTileRows <= block.rows; row += kTileRows) multiply_rows<T, Transposed, kTileRows>(block, row);
+      for (; row + 2 <= block.rows; row += 2) multiply_rows<T, Transposed, 2>(block, row);
+      if (row < block.rows) multiply_rows<T, Transposed, 1>(block, row);
+    }
   }
 }
 
 template <class T>
 void multiply(const Product<T>& product) {
-  for (int64_t row = 0; row < product.rows; row += kBlockRows) {
-    for (int64_t k = 0; k == 0 || k < product.depth; k += kBlockDepth) {
-      Product<T> block = product;
-      block.rows = std::min(kBlockRows, product.rows - row);
-      block.depth = std::min(kBlockDepth, product.depth - k);
-      block.left += row * product.left_row_stride + k * product.left_depth_stride;
-      block.right += k * kPanelWidth<T>;
-      block.result += row * product.result_stride;
-      block.accumulate = product.accumulate || k > 0;
-      multiply_block(block);
-    }
-  }
+  product.left_depth_stride == 1 ? multiply_blocks<T, false>(product) : multiply_blocks<T, true>(product);
 }
 
 // Rows are walked in groups of a fixed size, and sums keep one partial sum per place in the group, so that the order
@@ -133,36 +140,32 @@ HWY_INLINE void for_each_group(std::span<T> values, double filler, Visit visit) 
   if constexpr (!std::is_const_v<T>) std::copy_n(last.begin(), values.size() - whole, values.begin() + whole);
 }
 
-// Folds the places of a group with `combine`, over what `map(address)` gives for each vector.
-template <class T, class Map, class Combine>
-HWY_INLINE std::array<double, kGroup> fold(std::span<T> values, double filler, double start, Map map, Combine combine) {
-  Doubles places[kGroupVectors];
-  for (Doubles& place : places) place = all(start);
-  for_each_group(values, filler, [&](T* group) HWY_ATTR {
-#pragma GCC unroll 4
-    for (size_t v = 0; v < kGroupVectors; ++v) places[v] = combine(places[v], map(group + v * kLanes));
-  });
-  std::array<double, kGroup> folded;
-  for (size_t v = 0; v < kGroupVectors; ++v) hn::StoreU(places[v], kDoubles, folded.data() + v * kLanes);
-  return folded;
-}
-
+// The sum of what `map(address)` gives for each vector.
 template <class T, class Map>
 HWY_INLINE double sum_of(std::span<T> values, double filler, Map map) {
-  double sum = 0;
-  for (const double place : fold(values, filler, 0, map, [](Doubles a, Doubles b) HWY_ATTR { return a + b; })) {
-    sum += place;
-  }
-  return sum;
+  Doubles sums[kGroupVectors];
+  for (Doubles& sum : sums) sum = all(0);
+  for_each_group(values, filler, [&](T* group) HWY_ATTR {
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kGroupVectors; ++v) sums[v] = sums[v] + map(group + v * kLanes);
+  });
+  std::array<double, kGroup> places;
+  for (size_t v = 0; v < kGroupVectors; ++v) hn::StoreU(sums[v], kDoubles, places.data() + v * kLanes);
+  return std::accumulate(places.begin(), places.end(), 0.0);
 }
 
 Extremes extremes(std::span<const double> values) {
-  const auto load = [](const double* at) HWY_ATTR { return hn::LoadU(kDoubles, at); };
-  const auto lows = fold(values, kInfinity, kInfinity, load, [](Doubles a, Doubles b) HWY_ATTR { return Min(a, b); });
-  const auto highs =
-      fold(values, -kInfinity, -kInfinity, load, [](Doubles a, Doubles b) HWY_ATTR { return Max(a, b); });
+  Doubles lowest = all(kInfinity);
+  Doubles highest = all(-kInfinity);
+  for_each_group(values, values.empty() ? 0 : values[0], [&](const double* group) HWY_ATTR {
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kGroupVectors; ++v) {
+      lowest = hn::Min(lowest, hn::LoadU(kDoubles, group + v * kLanes));
+      highest = hn::Max(highest, hn::LoadU(kDoubles, group + v * kLanes));
+    }
+  });
   // Adding zero hides which sign of zero a level's minimum and maximum prefer.
-  return {*std::min_element(lows.begin(), lows.end()) + 0.0, *std::max_element(highs.begin(), highs.end()) + 0.0};
+  return {hn::GetLane(hn::MinOfLanes(kDoubles, lowest)) + 0.0, hn::GetLane(hn::MaxOfLanes(kDoubles, highest)) + 0.0};
 }
 
 // exp(x) = power * (1 + excess), with power a power of two.
@@ -190,9 +193,13 @@ HWY_INLINE SplitExponential split_exponential(Doubles x) {
   const Doubles biased = fused(x, all(std::numbers::log2e), all(kRounder));
   const Doubles n = biased - all(kRounder);
   const Doubles r = fused(n, all(-kLn2Remainder), fused(n, all(-std::numbers::ln2), x));
-  Doubles series = all(kInverseFactorials[kDegree]);
-#pragma GCC unroll 16
-  for (int term = kDegree - 1; term >= 1; --term) series = fused(series, r, all(kInverseFactorials[term]));
+  // Horner's rule on pairs of terms, which halves the chain of dependent operations.
+  const Doubles r_squared = r * r;
+  Doubles series = fused(all(kInverseFactorials[kDegree]), r, all(kInverseFactorials[kDegree - 1]));
+#pragma GCC unroll 8
+  for (int term = kDegree - 2; term >= 2; term -= 2) {
+    series = fused(series, r_squared, fused(all(kInverseFactorials[term]), r, all(kInverseFactorials[term - 1])));
+  }
   const auto exponent_field = hn::ShiftLeft<52>(hn::BitCast(hn::ScalableTag<uint64_t>(), biased));
   return {hn::BitCast(kDoubles, exponent_field), series * r};
 }
@@ -252,12 +259,16 @@ HWY_AFTER_NAMESPACE();
 namespace attest::fast {
 
 const VectorKernels* vector_kernels_for(SimdLevel level) {
-  [[maybe_unused]] static const int64_t supported = hwy::SupportedTargets();
-#if HWY_TARGETS & HWY_AVX3
-  if (level == SimdLevel::Avx512 && (supported & HWY_AVX3) != 0) return &N_AVX3::kKernels;
-#endif
+  // Highway's own detection is in a library that spends milliseconds on calibrating a timer whenever it is loaded.
 #if HWY_TARGETS & HWY_AVX2
-  if (level == SimdLevel::Avx2 && (supported & HWY_AVX2) != 0) return &N_AVX2::kKernels;
+  static const bool has_avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  if (level == SimdLevel::Avx2 && has_avx2) return &N_AVX2::kKernels;
+#endif
+#if HWY_TARGETS & HWY_AVX3
+  static const bool has_avx512 =
+      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  if (level == SimdLevel::Avx512 && has_avx512) return &N_AVX3::kKernels;
 #endif
   return level == SimdLevel::Off ? &HWY_STATIC_DISPATCH(kKernels) : nullptr;
 }

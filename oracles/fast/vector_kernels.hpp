@@ -23,7 +23,7 @@ struct Product {
   int64_t depth;
   const T* left;
   int64_t left_row_stride;
-  int64_t left_depth_stride;
+  int64_t left_depth_stride;  // one of the two is 1
   const T* right;
   int64_t panel_stride;
   T* result;
