@@ -12,6 +12,7 @@ namespace {
 // deals workgroups to the chip's eight dies.
 enum class Tuning { Plain = 0, DealTiles = 3, DealHeads = 5 };
 constexpr int64_t kDies = 8;
+constexpr int64_t kIdleSlots = 64;
 
 class Grid {
  public:
@@ -33,6 +34,7 @@ class Grid {
 
   // Some kernels follow the tuning and some ignore it, so this lists the workgroup of each reading.
   std::vector<Dim3> workgroups(const Sample& sample) const {
+    if (sample.empty()) return near_the_ends();
     std::set<Dim3> needed;
     for (const RowRange& range : sample) {
       const int64_t live = problem_.queries[range.batch];
@@ -53,6 +55,20 @@ class Grid {
   Dim3 at(int64_t batch, int64_t head, int64_t slot) const {
     if (chosen_.grouped) return dim3(head, batch, slot);
     return heads_first_ ? dim3(head, slot, batch) : dim3(slot, head, batch);
+  }
+
+  // The launcher sizes a group's grid by the whole token axis, so behind a far offset lie thousands of workgroups that
+  // return at once. A kernel counts its slots from the first or from the last. Empty if few would be left out.
+  std::vector<Dim3> near_the_ends() const {
+    const int64_t kept = slots_for(problem_.max_queries) + 1;
+    std::vector<Dim3> listed;
+    if (slots_ <= 2 * kept + kIdleSlots) return listed;
+    for (const auto& [batch, head] : sampled_heads(problem_, {})) {
+      for (int64_t slot = 0; slot < kept; ++slot) {
+        listed.insert(listed.end(), {at(batch, head, slot), at(batch, head, slots_ - 1 - slot)});
+      }
+    }
+    return listed;
   }
 
   // The workgroup that a causal kernel gives a slot to when it reorders its work.
