@@ -143,6 +143,11 @@ void draw_band(const Aim& aim, Random& random, Blueprint& blueprint) {
 
 void stray(const Aim& aim, Random& random, Blueprint& blueprint) {
   Attributes& attributes = blueprint.attributes;
+  if (aim.profile.query_limit > 0 && random.chance(0.25)) {
+    blueprint.max_queries = aim.profile.query_limit + random.between(1, 4);
+    blueprint.queries.clear();
+    return;
+  }
   switch (random.between(0, 6)) {
     case 0:
       blueprint.qk_dim = std::max<int64_t>(blueprint.qk_dim + random.pick({-64, -8, -1, 8, 64}), 1);

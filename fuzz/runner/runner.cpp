@@ -130,7 +130,7 @@ class Trial {
   void explain(Finding& finding, const Comparison& comparison) {
     const bool saw_nan = std::any_of(comparison.mismatches.begin(), comparison.mismatches.end(),
                                      [](const Mismatch& mismatch) { return std::isnan(mismatch.actual); });
-    if (saw_nan && has_no_nan_without_poison()) {
+    if (saw_nan && is_right_without_poison()) {
       finding.kind = FaultKind::PaddingLeak;
       finding.detail += "the NaN goes away when the unused input bytes hold zeros\n";
     } else if (const auto mask = diagnose_mask(problem_.spec, [&](const Problem& probe) { return run_probe(probe); })) {
@@ -147,18 +147,17 @@ class Trial {
     const auto* route = std::get_if<Route>(&routing);
     if (route == nullptr || route->kernels.front().name != kernel() || !sample_.empty()) return std::nullopt;
     TensorData data = make_inputs(probe, UnusedBytes::Zero);
-    const RunReport report = execute(probe, data, Schedule::Fair);
-    if (has_diagnostic(report, Verdict::Fail) || has_diagnostic(report, Verdict::Unjudged)) return std::nullopt;
+    if (!has_outputs(execute(probe, data, Schedule::Fair))) return std::nullopt;
     return data;
   }
 
-  bool has_no_nan_without_poison() {
+  // A kernel that is wrong with zeros too has more than a leak, which must not hide the rest.
+  bool is_right_without_poison() {
     TensorData data = make_inputs(problem_, UnusedBytes::Zero);
     if (!has_outputs(execute(problem_, data, Schedule::Fair))) return false;
     const Comparison comparison = compare(problem_, *expected_, route_.numerics, data);
-    return std::none_of(comparison.mismatches.begin(), comparison.mismatches.end(), [](const Mismatch& mismatch) {
-      return mismatch.kind == FaultKind::WrongValue && std::isnan(mismatch.actual);
-    });
+    return std::none_of(comparison.mismatches.begin(), comparison.mismatches.end(),
+                        [](const Mismatch& mismatch) { return mismatch.kind == FaultKind::WrongValue; });
   }
 
   // Leaves poisoned outputs in data_, and returns the ones that were there.
