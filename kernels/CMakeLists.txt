@@ -12,6 +12,8 @@ if(ATTEST_WITH_EXECUTOR AND ATTEST_LLVM_CONFIG AND CMAKE_SYSTEM_PROCESSOR MATCHE
   endif()
 endif()
 
+set(ATTEST_HAS_EXECUTOR ${has_executor} PARENT_SCOPE)
+
 if(has_executor)
   attest_layer(kernels USES reference)
   target_compile_definitions(attest_kernels PUBLIC ATTEST_HAS_EXECUTOR)

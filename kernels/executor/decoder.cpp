@@ -226,6 +226,7 @@ Operand Decoder::read_source(Text text, int position, Instruction& instruction) 
     if ((instruction.opcode->modifiers & kSign) == 0) refuse("modifier", whole);
     instruction.modifiers |= kSign;
   }
+  strip(text, "lit(", ")");  // a literal that could have been inline
   if (looks_numeric(text) || text.starts_with("src_")) {
     return constant(constant_bits(text, instruction.opcode->types[position]));
   }

@@ -39,7 +39,8 @@ void issue(Wave& wave, const Instruction& instruction, const Addressing& family,
     operands[i] = instruction.src[has_data && i >= family.data_position ? i + 1 : i];
   }
   family.resolve(wave, instruction, operands, at);
-  wave.waits.vector_memory.push({&instruction, destination, wave.exec() & ~at.shared});
+  const LaneMask others = wave.exec() & ~at.shared;
+  if (at.shared == 0 || others != 0) wave.waits.vector_memory.push({&instruction, destination, others});
   if (at.shared != 0) wave.waits.lds.push({&instruction, destination, at.shared});
 }
 

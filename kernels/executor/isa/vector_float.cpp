@@ -41,6 +41,12 @@ float log2_of(float value) {
   return static_cast<float>(exponent + 2 * s * series / kLn2);
 }
 
+// A compiler drops canonical() after a bare square root, taking one NaN to be as good as another.
+template <class F>
+ATTEST_INLINE F square_root(F value) {
+  return value >= 0 ? std::copysign(std::sqrt(std::abs(value)), value) : kNan<F>;
+}
+
 // The argument is in turns.
 float sine_of(double turns) {
   double t = turns - std::nearbyint(turns);
@@ -162,8 +168,8 @@ void add_fp32(VectorAlu& alu) {
   alu.add("v_log_f32", [](float a) { return log2_of(a); });
   alu.add("v_rcp_f32", [](float a) { return flushed(1 / flushed(a)); });
   alu.alias("v_rcp_iflag_f32", "v_rcp_f32");
-  alu.add("v_sqrt_f32", [](float a) { return std::sqrt(flushed(a)); });
-  alu.add("v_rsq_f32", [](float a) { return static_cast<float>(1 / std::sqrt(double{flushed(a)})); });
+  alu.add("v_sqrt_f32", [](float a) { return square_root(flushed(a)); });
+  alu.add("v_rsq_f32", [](float a) { return static_cast<float>(1 / square_root(double{flushed(a)})); });
   alu.add("v_sin_f32", [](float a) { return sine_of(a); });
   alu.add("v_cos_f32", [](float a) { return sine_of(0.25 - std::abs(a - std::nearbyint(a))); });
   alu.packed("v_pk_add_f32", "v_add_f32");
@@ -174,8 +180,8 @@ void add_fp32(VectorAlu& alu) {
 void add_fp64(VectorAlu& alu) {
   add_common<double>(alu, "f64");
   alu.add("v_rcp_f64", [](double a) { return 1 / a; });
-  alu.add("v_sqrt_f64", [](double a) { return std::sqrt(a); });
-  alu.add("v_rsq_f64", [](double a) { return 1 / std::sqrt(a); });
+  alu.add("v_sqrt_f64", [](double a) { return square_root(a); });
+  alu.add("v_rsq_f64", [](double a) { return 1 / square_root(a); });
 }
 
 void add_fp16(VectorAlu& alu) {

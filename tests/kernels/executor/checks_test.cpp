@@ -1,0 +1,266 @@
+// Each check fires on a planted fault, and is quiet on the same kernel without it.
+#include <fmt/core.h>
+
+#include "attest/reference/layout.hpp"
+#include "kernels/executor/bench.hpp"
+
+namespace attest::executor {
+namespace {
+
+struct Scenario {
+  std::string body;
+  std::string found;    // as summary() puts it
+  std::string message;  // part of one
+};
+
+void check(const std::vector<Scenario>& scenarios, void (*prepare)(Bench&) = nullptr) {
+  std::vector<std::string> bodies;
+  bodies.reserve(scenarios.size());
+  for (const Scenario& scenario : scenarios) bodies.push_back(scenario.body);
+  const auto code = assemble(Arch::Gfx950, bodies);
+  for (size_t i = 0; i < scenarios.size(); ++i) {
+    Bench bench(Arch::Gfx950);
+    if (prepare != nullptr) prepare(bench);
+    const RunReport report = bench.run(code, i);
+    EXPECT_EQ(summary(report), scenarios[i].found) << bodies[i] << "\n" << details(report);
+    EXPECT_NE(details(report).find(scenarios[i].message), std::string::npos) << bodies[i] << "\n" << details(report);
+  }
+}
+
+void sanitize(Bench& bench) { bench.options.sanitize = true; }
+
+void sanitize_two_waves(Bench& bench) {
+  sanitize(bench);
+  bench.launch.block[0] = 128;
+}
+
+std::string times(int count, const std::string& instruction) {
+  return fmt::format(".rept {}; {}; .endr;", count, instruction);
+}
+
+constexpr const char* kMissingWait = "fail missing-wait";
+
+TEST(ExecutorWaits, VectorMemoryFinishesInOrder) {
+  const std::string load = "global_load_dword v1, v[42:43], off;";
+  const std::string other = "global_load_dword v2, v[42:43], off";
+  const std::string use = ";v_mov_b32 v3, v1";
+  check({
+      {load + use, kMissingWait, "global_load_dword v1"},
+      {load + "s_waitcnt vmcnt(0)" + use, ""},
+      {load + "s_waitcnt lgkmcnt(0) expcnt(0)" + use, kMissingWait},
+      {load + other + "; s_waitcnt vmcnt(1)" + use, ""},
+      {other + ";" + load + "s_waitcnt vmcnt(1)" + use, kMissingWait},
+      {load + "global_store_dword v[42:43], v0, off; s_waitcnt vmcnt(1)" + use, ""},
+      {load + times(20, other) + "s_waitcnt vmcnt(20)" + use, ""},
+      {load + times(20, other) + "s_waitcnt vmcnt(21)" + use, kMissingWait},
+      {load + times(70, other) + use, kMissingWait},
+      {"global_load_dwordx4 a[4:7], v[42:43], off; v_mfma_f32_32x32x8_f16 v[0:15], a[6:7], a[0:1], 0", kMissingWait},
+      {"global_load_dwordx4 a[4:7], v[42:43], off; v_mfma_f32_32x32x8_f16 v[0:15], a[2:3], a[0:1], 0", ""},
+      {"buffer_atomic_add v1, v41, s[24:27], 0 offen sc0" + use, kMissingWait},
+      {"buffer_atomic_add v1, v41, s[24:27], 0 offen" + use, ""},
+      {"s_mov_b64 exec, 1;" + load + "s_mov_b64 exec, 2" + use, ""},
+  });
+}
+
+TEST(ExecutorWaits, LdsFinishesInOrderAndScalarLoadsInAny) {
+  const std::string read = "ds_read_b32 v1, v41;";
+  const std::string write = "ds_write_b32 v41, v0";
+  const std::string scalar = "s_load_dword s1, s[20:21], 0;";
+  const std::string use = ";v_mov_b32 v3, v1";
+  const std::string shared = "s_mov_b64 s[2:3], src_shared_base; v_mov_b32 v4, 0; v_mov_b32 v5, s3;";
+  check({
+      {read + "s_waitcnt vmcnt(0)" + use, kMissingWait},
+      {read + write + "; s_waitcnt lgkmcnt(1)" + use, ""},
+      {read + scalar + "s_waitcnt lgkmcnt(1)" + use, kMissingWait},
+      {scalar + read + "s_waitcnt lgkmcnt(1); s_mov_b32 s2, s1", kMissingWait},
+      {scalar + read + "s_waitcnt lgkmcnt(0); s_mov_b32 s2, s1", ""},
+      {"s_load_dwordx2 vcc, s[20:21], 0; s_cbranch_vccz 0", kMissingWait},
+      {read + times(24, write) + use, kMissingWait},  // though the counter cannot hold so many
+      {read + times(24, write) + "s_waitcnt lgkmcnt(14)" + use, ""},
+      {"ds_bpermute_b32 v1, v41, v0" + use, kMissingWait},
+      {"flat_load_dword v1, v[42:43]; s_waitcnt vmcnt(0)" + use, ""},
+      {"flat_load_dword v1, v[42:43]; s_waitcnt lgkmcnt(0)" + use, kMissingWait},
+      {shared + "flat_load_dword v1, v[4:5]; s_waitcnt lgkmcnt(0)" + use, ""},
+      {shared + "flat_load_dword v1, v[4:5]; s_waitcnt vmcnt(0)" + use, kMissingWait},
+  });
+}
+
+TEST(ExecutorWaits, OverwritingAPendingRegisterIsAHazard) {
+  const std::string load = "global_load_dword v1, v[42:43], off;";
+  check({
+      {load + "v_mov_b32 v1, 0", "hazard missing-wait", "overwritten"},
+      {load + "ds_read_b32 v1, v41", "hazard missing-wait"},
+      {load + load, ""},
+      {times(2, "s_load_dword s1, s[20:21], 0"), "hazard missing-wait"},
+  });
+}
+
+TEST(ExecutorBounds, EveryKindOfAccessIsChecked) {
+  const std::string at = "v_mov_b32 v1, ";
+  check({
+      {at + "2044; global_load_dword v2, v1, s[20:21]", ""},
+      {at + "2045; global_load_dword v2, v1, s[20:21]", "hazard out-of-bounds", "byte 2045 of data, which has 2048"},
+      {at + "4096; global_load_dword v2, v1, s[20:21]", "fail out-of-bounds"},
+      {at + "0; global_load_dword v2, v1, s[20:21] offset:-4", "fail out-of-bounds", "byte -4 of data"},
+      {at + "2044; global_store_dword v1, v0, s[20:21]", ""},
+      {at + "2048; global_store_byte v1, v0, s[20:21]", "fail out-of-bounds", "writes 1 bytes"},
+      {at + "2048; global_atomic_add v1, v0, s[20:21]", "hazard out-of-bounds, fail out-of-bounds"},
+      {"v_mov_b64 v[2:3], 0; flat_load_dword v1, v[2:3]", "fail out-of-bounds", "address 0x0"},
+      {"v_mov_b64 v[2:3], 0; s_mov_b64 exec, 0; flat_load_dword v1, v[2:3]", ""},
+      {"s_load_dword s1, s[20:21], 0x1000", "fail out-of-bounds"},
+      {at + "8192; buffer_load_dword v2, v1, s[24:27], 0 offen", ""},
+      {at + "8192; s_mov_b32 s26, -1; buffer_load_dword v2, v1, s[24:27], 0 offen", "fail out-of-bounds"},
+      {"scratch_store_dword off, v0, off offset:60", ""},
+      {"scratch_store_dword off, v0, off offset:61", "fail out-of-bounds", "private memory"},
+      {at + "8956; ds_read_b32 v2, v1", ""},  // 8 KiB are allocated as seven granules
+      {at + "8957; ds_read_b32 v2, v1", "hazard out-of-bounds", "LDS"},
+      {at + "0; global_store_dword v1, v0, s[0:1]", "fail stray-write", "the argument block"},
+  });
+}
+
+TEST(ExecutorBounds, AWriteToAnInputIsReportedInFullAndDropped) {
+  const auto code = assemble(Arch::Gfx942, {"s_cmp_eq_u32 s30, 2; s_cbranch_scc0 1f; v_cmpx_eq_u32 vcc, 70, v40;"
+                                            "global_store_dword v[42:43], v0, off; 1:"});
+  Bench bench;
+  bench.bindings[0].writable = false;
+  bench.launch.grid[0] = 4;
+  bench.launch.block[0] = 128;
+  const SparseBuffer before = bench.data;
+  const RunReport report = bench.run(code);
+  ASSERT_EQ(summary(report), "fail stray-write");
+  const Diagnostic& found = report.diagnostics[0];
+  EXPECT_EQ(found.kernel, "test.co");
+  EXPECT_EQ(found.instruction, "global_store_dword v[42:43], v0, off");
+  EXPECT_EQ(found.workgroup, (Dim3{2, 0, 0}));
+  EXPECT_EQ(found.wave, 1);
+  EXPECT_EQ(found.buffer, bench.bindings[0].id);
+  EXPECT_EQ(found.byte_offset, 70 * 16);
+  EXPECT_TRUE(found.address.has_value());
+  EXPECT_TRUE(bench.data == before);
+}
+
+TEST(ExecutorBounds, BytesOutsideABufferReadAsNan) {
+  Bench bench;
+  bench.run(assemble(Arch::Gfx942, {"v_mov_b32 v1, 2046; global_load_dword v2, v1, s[20:21]; s_waitcnt 0;"
+                                    "global_store_dword v41, v2, s[22:23]"}));
+  EXPECT_EQ(dword_at(bench.out, 0), 0xFFFFFFFE);
+}
+
+TEST(ExecutorStops, AKernelThatCannotGoOnIsAFailure) {
+  check({
+      {"s_branch -1", "fail hang", "budget"},
+      {"s_barrier; s_branch -2", "fail hang"},
+      {"s_mov_b32 s1, 0; 1: s_add_u32 s1, s1, 1; s_cmp_lt_u32 s1, 50000; s_cbranch_scc1 1b", ""},
+      {"s_trap 2", "fail crash", "trapped"},
+      {"s_endpgm; s_trap 2", ""},
+      {"s_setpc_b64 s[20:21]", "fail crash", "no instruction starts"},
+      {"s_branch 2f; 1: s_branch 3f; 2: s_branch 1b; s_endpgm; 3: s_nop 0; .rodata", "fail crash", "past the end"},
+  });
+}
+
+TEST(ExecutorStops, WhatIsNotModelledIsNamedWhenItRuns) {
+  check({
+      {"v_cubeid_f32 v0, v1, v2, v3", "unjudged", "opcode v_cubeid_f32"},
+      {"s_branch 2; v_cubeid_f32 v0, v1, v2, v3", ""},
+      {"v_add_f32 v0, v1, v2 mul:2", "unjudged", "modifier mul:2"},
+      {"v_mad_u32_u24 v0, v1, v2, v3 clamp", "unjudged", "modifier clamp"},
+      {"v_mfma_f32_32x32x8_f16 v[0:15], a[2:3], a[0:1], 0 blgp:1", "unjudged", "modifier blgp:1"},
+      {"v_mfma_f32_32x32x64_f8f6f4 v[0:15], a[0:3], a[8:15], 0 cbsz:4", "unjudged", "fp4"},
+      {"s_mov_b32 s0, ttmp3", "unjudged", "operand ttmp3"},
+      {"v_mov_b32 v200, 0", "unjudged", "allocation"},
+      {"s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 2), 3", "unjudged", "hardware register"},
+      {"s_bitset1_b32 s25, 31; buffer_load_dword v1, off, s[24:27], 0", "unjudged", "swizzled"},
+      {".long 0xffffffff", "unjudged", "encoding"},
+  });
+  const auto rounding = assemble(Arch::Gfx942, {"s_nop 0"}, ".amdhsa_float_round_mode_32 3");
+  EXPECT_EQ(details(Bench().run(rounding)), ": the executor does not model this kernel's float_round_mode_32\n");
+}
+
+constexpr const char* kStore = "; s_waitcnt 0; global_store_dword v41, v1, s[22:23]";
+
+TEST(ExecutorSanitizers, UndefinedDataMustNotReachAnOutput) {
+  const std::string store = kStore;
+  const char* found = "fail uninitialised";
+  check(
+      {
+          {"v_mov_b32 v1, 1" + store, ""},
+          {"v_add_f32 v1, 1.0, v9" + store, found,
+           "global_store_dword v41, v1, s[22:23]: the value stored depends on v9"},
+          {"v_mul_f32 v1, 0, v9" + store, found},
+          {"v_max_f32 v1, 1.0, v9" + store, found},
+          {"v_and_b32 v1, 0, v9" + store, ""},
+          {"v_add_f32 v2, 1.0, v9; s_mov_b64 vcc, 0; v_cndmask_b32 v1, 1, v2, vcc" + store, ""},
+          {"v_mov_b32 v1, s50" + store, found, "s50"},
+          {"ds_read_b32 v1, v41 offset:4096" + store, found, "LDS between bytes 4096 and 4351"},
+          {"ds_write_b32 v41, v0; ds_read_b32 v1, v41" + store, ""},
+          {"scratch_load_dword v1, off, off" + store, found, "private memory"},
+          {"global_load_dword v1, v41, s[28:29]" + store, found, "the workspace partial sums"},
+          {"global_store_dword v41, v0, s[28:29]; global_load_dword v1, v41, s[28:29]" + store, ""},
+          {"global_store_dword v41, v9, s[28:29]", ""},
+          {"v_mov_b32 v1, 1; s_bitcmp1_b32 s50, 0; s_cbranch_scc1 1f" + store + "; 1:", found, "global_store_dword"},
+      },
+      sanitize);
+  check({{"v_add_f32 v1, 1.0, v9" + store, ""}});
+}
+
+TEST(ExecutorSanitizers, LdsAccessesOfTwoWavesNeedAWaitAndABarrier) {
+  const std::string write = "v_xor_b32 v2, 1024, v41; ds_write_b32 v41, v40;";
+  const std::string sync = "s_waitcnt 0; s_barrier;";
+  const std::string read = "ds_read_b32 v1, v2;";
+  const std::string halves = "v_and_b32 v2, 1023, v41; v_lshrrev_b32 v3, 6, v40; v_lshl_add_u32 v3, v3, 1, v2;";
+  const char* race = "hazard race";
+  check(
+      {
+          {write + sync + read, ""},
+          {write + "s_waitcnt 0;" + read, race, "no barrier"},
+          {write + "s_barrier;" + read, race, "without waiting"},
+          {write + "ds_read_b32 v1, v41", ""},
+          {write + sync + read + "ds_write_b32 v41, v41", race, "read it"},
+          {write + sync + read + sync + "ds_write_b32 v41, v41", ""},
+          {halves + "ds_write_b32 v2, v40", race, "writes LDS"},
+          {halves + "ds_write_b32 v2, v2", ""},  // both write the same values
+          {halves + "ds_write_b16 v3, v40; ds_read_u16 v1, v3", ""},
+          {halves + "ds_add_u32 v2, v40", ""},
+          {halves + "ds_add_u32 v2, v40; ds_read_b32 v1, v2", race},
+          {"v_cmp_gt_u32 vcc, 64, v40; s_cbranch_vccz 1; s_barrier", race,
+           "wave 1 ended without reaching this barrier"},
+      },
+      sanitize_two_waves);
+}
+
+TEST(ExecutorSanitizers, ALoadIntoLdsMustBeAwaitedByTheWaveThatIssuedIt) {
+  const std::string load =
+      "v_readfirstlane_b32 s1, v41; s_mov_b32 m0, s1; buffer_load_dwordx4 v41, s[24:27], 0 offen lds;"
+      "v_xor_b32 v2, 1024, v41;";
+  const std::string own = "ds_read_b32 v1, v41";
+  const std::string other = "ds_read_b32 v1, v2";
+  check(
+      {
+          {load + "s_waitcnt vmcnt(0);" + own + kStore, ""},
+          {load + "s_waitcnt lgkmcnt(0);" + own + kStore, kMissingWait, "buffer_load_dwordx4"},
+          {load + own, "hazard missing-wait"},
+          {load + "s_waitcnt vmcnt(0); s_barrier;" + other + kStore, ""},
+          {load + "s_barrier; s_waitcnt vmcnt(0);" + other + kStore, kMissingWait},
+      },
+      sanitize_two_waves);
+}
+
+TEST(ExecutorSanitizers, TheGapsOfATensorAreNotToBeWritten) {
+  const auto padded_rows = [](Bench& bench) {
+    static const Layout layout{.shape = {1, 1, 64, 3}, .strides = {0, 0, 4, 1}, .span = 256};
+    sanitize(bench);
+    bench.bindings[1].layout = &layout;
+  };
+  const std::string values = "v_mov_b64 v[4:5], 1; v_mov_b64 v[6:7], 1;";
+  check(
+      {
+          {values + "global_store_dwordx3 v41, v[4:6], s[22:23]", ""},
+          {values + "global_store_dwordx4 v41, v[4:7], s[22:23]", "fail stray-write", "byte 12 of out"},
+          {values + "v_lshlrev_b32 v1, 2, v40; global_store_dword v1, v4, s[22:23]", "fail stray-write",
+           "byte 12 of out"},
+      },
+      padded_rows);
+}
+
+}  // namespace
+}  // namespace attest::executor
