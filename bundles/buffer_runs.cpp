@@ -1,6 +1,7 @@
 #include "attest/bundles/buffer_runs.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace attest {
@@ -17,9 +18,11 @@ bool is_poison(std::span<const std::byte> page, uint64_t poison) {
 }  // namespace
 
 void write_sparsely(SparseBuffer& buffer, uint64_t offset, std::span<const std::byte> bytes) {
-  for (size_t done = 0; done < bytes.size(); done += kPageSize) {
-    const auto page = bytes.subspan(done, std::min<size_t>(kPageSize, bytes.size() - done));
-    if (!is_poison(page, buffer.poison())) buffer.write(offset + done, page);
+  while (!bytes.empty()) {
+    const auto part = bytes.first(std::min<size_t>(kPageSize - offset % kPageSize, bytes.size()));
+    if (!is_poison(part, std::rotr(buffer.poison(), static_cast<int>(offset % 8 * 8)))) buffer.write(offset, part);
+    offset += part.size();
+    bytes = bytes.subspan(part.size());
   }
 }
 

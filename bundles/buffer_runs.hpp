@@ -10,7 +10,7 @@
 
 namespace attest {
 
-// Writes `bytes` from `offset`, a page boundary, and leaves untouched the pages that would hold only poison.
+// Writes to a part of the buffer that is still poison, and leaves untouched the pages that would hold only poison.
 void write_sparsely(SparseBuffer& buffer, uint64_t offset, std::span<const std::byte> bytes);
 
 // The pages that hold anything but poison, ascending. Equal buffers give equal lists.

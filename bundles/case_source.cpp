@@ -6,9 +6,11 @@
 #include <cctype>
 #include <exception>
 
+#include "attest/bundles/bundle_file.hpp"
 #include "attest/bundles/hipdnn/loader.hpp"
 #include "attest/bundles/hipdnn/meta.hpp"
 #include "attest/bundles/hipdnn/sweep.hpp"
+#include "attest/bundles/recipe_file.hpp"
 #include "attest/reference/case_json.hpp"
 #include "attest/reference/error.hpp"
 #include "attest/reference/graph_json.hpp"
@@ -39,9 +41,11 @@ std::optional<JsonField> load_if_present(const fs::path& path) {
   return is_present(path) ? std::optional(JsonField::load(path)) : std::nullopt;
 }
 
-bool is_side_file(const fs::path& path) {
+bool may_hold_cases(const fs::path& path) {
   const std::string name = path.filename().string();
-  return name.ends_with(".meta.json") || name.ends_with(".support.json") || name == kSweepSupportFile;
+  const bool is_side_file =
+      name.ends_with(".meta.json") || name.ends_with(".support.json") || name == kSweepSupportFile;
+  return name.ends_with(kBundleExtension) || (name.ends_with(".json") && !is_side_file);
 }
 
 // An id becomes a file name, so it must not be able to leave its folder.
@@ -49,6 +53,26 @@ std::string file_name_of(std::string id) {
   const auto is_unsafe = [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '_' && c != '.'; };
   std::replace_if(id.begin(), id.end(), is_unsafe, '_');
   return id.empty() || id.front() == '.' ? "_" + id : id;
+}
+
+LoadedCase reseeded(const std::string& label, Case spec, const LoadOptions& options) {
+  spec.seed = options.seed.value_or(spec.seed);
+  return {.label = label, .spec = std::move(spec)};
+}
+
+// An entry for each item of a sweep or a recipe file.
+template <class Load>
+std::vector<CaseEntry> item_entries(const fs::path& file, const fs::path& folder_name,
+                                    const std::vector<JsonField>& items, std::string_view id_key, const Load& load) {
+  std::vector<CaseEntry> entries;
+  std::set<std::string> ids;
+  for (const JsonField& item : items) {
+    const std::string id = item.at(id_key).string();
+    if (!ids.insert(id).second) item.at(id_key).fail(fmt::format("\"{}\" is used twice", id));
+    const std::string label = fmt::format("{}#{}", file.string(), id);
+    entries.push_back({label, folder_name / file_name_of(id), [load, item, label] { return load(item, label); }});
+  }
+  return entries;
 }
 
 LoadedCase load_graph(const fs::path& path, const LoadOptions& options) {
@@ -152,7 +176,7 @@ class Walker {
       std::error_code ignored;
       if (item->is_directory(ignored)) {
         if (!is_cycle(path, folder)) children.push_back({path, folder.name / path.filename()});
-      } else if (!item->is_other(ignored) && !is_side_file(path) && path.extension() == ".json") {
+      } else if (!item->is_other(ignored) && may_hold_cases(path)) {
         children.push_back({path, folder.name / path.stem()});
       }
     }
@@ -173,14 +197,18 @@ class Walker {
     const bool has_template = is_present(place.path.parent_path() / kTemplateFile);
     if (file == kTemplateFile || (file == kSweepFile && (has_template || place.named))) return read_sweep(place);
 
+    if (file.extension() == kBundleExtension)
+      return {{label, place.name, [label] { return load_bundle(label); }, true}};
+
     const JsonField document = JsonField::load(place.path);
     if (is_case_document(document)) {
-      const auto load = [document, label, seed = options_.seed] {
-        LoadedCase loaded{.label = label, .spec = read_case(document)};
-        loaded.spec.seed = seed.value_or(loaded.spec.seed);
-        return loaded;
+      return {{label, place.name, [=, options = options_] { return reseeded(label, read_case(document), options); }}};
+    }
+    if (is_recipe_document(document)) {
+      const auto load = [document, options = options_](const JsonField& item, const std::string& item_label) {
+        return reseeded(item_label, case_from_recipe(document, item), options);
       };
-      return {{label, place.name, load}};
+      return item_entries(place.path, place.named ? fs::path() : place.name, recipe_entries(document), "name", load);
     }
     if (!document.is_object() || !document.find("nodes") || !(place.named || document.find("tensors"))) {
       return skip(place, skipped_.unrelated_files, 1, "neither a hipDNN graph nor a case or recipe file");
@@ -197,16 +225,10 @@ class Walker {
       return skip(place, skipped_.other_operations, std::ssize(cases), "the sweep's graph has no SDPA node");
     }
     const Sweep sweep{folder, graph_template, load_if_present(folder / kSweepSupportFile)};
-    std::vector<CaseEntry> entries;
-    std::set<std::string> ids;
-    for (const JsonField& entry : cases) {
-      const std::string id = entry.at("id").string();
-      if (!ids.insert(id).second) entry.at("id").fail(fmt::format("\"{}\" is used twice", id));
-      const std::string label = fmt::format("{}#{}", (folder / kSweepFile).string(), id);
-      entries.push_back({label, place.name.parent_path() / file_name_of(id),
-                         [sweep, entry, label, options = options_] { return sweep.load(entry, label, options); }});
-    }
-    return entries;
+    const auto load = [sweep, options = options_](const JsonField& item, const std::string& label) {
+      return sweep.load(item, label, options);
+    };
+    return item_entries(folder / kSweepFile, place.name.parent_path(), cases, "id", load);
   }
 
   const LoadOptions& options_;

@@ -15,6 +15,7 @@ struct CaseEntry {
   std::string label;                 // a path that names this case alone: FILE, or FILE#ID in a sweep or recipe file
   std::filesystem::path name;        // relative and without an extension, for files made from the case
   std::function<LoadedCase()> load;  // throws InputError, InvalidGraph or Unsupported
+  bool is_hdf5 = false;              // the label is then the file's path
 };
 
 struct SkipCounts {

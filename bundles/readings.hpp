@@ -1,6 +1,7 @@
 // Places where implementations have read one graph in two ways.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -14,10 +15,13 @@ struct DisputedReading {
   std::string theirs;         // what others have taken it to mean
   std::string edit_for_ours;  // the edit after which the graph has that meaning
   std::string edit_for_theirs;
-  Attributes their_attributes;  // with the second edit made
+  std::function<void(Attributes&)> apply_theirs;
 };
 
 // Only those that change the result. Needs the problem's sizes alone.
 std::vector<DisputedReading> disputed_readings(const Problem& problem);
+
+// The other side of them all at once.
+DisputedReading all_together(const std::vector<DisputedReading>& readings);
 
 }  // namespace attest

@@ -1,0 +1,70 @@
+#include "attest/bundles/bundle.hpp"
+
+#include <array>
+#include <ctime>
+
+#include "attest/reference/error.hpp"
+
+namespace attest {
+namespace {
+
+// Values and error terms take 28 bytes an element.
+constexpr double kMaxOutputElements = 0x1p29;
+
+std::string utc_now() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &parts))};
+}
+
+void check_output_size(const Problem& problem) {
+  double elements = 0;
+  for (const Port port : problem.ports(Role::Output)) elements += output_elements(problem, port);
+  if (elements > kMaxOutputElements) throw Unsupported("the outputs are above a bundle's limit of 2^29 elements");
+}
+
+}  // namespace
+
+std::string tool_name() { return "attest " ATTEST_VERSION; }
+
+double output_elements(const Problem& problem, Port port) {
+  const Layout& layout = problem.layout(port);
+  double rows = 0;
+  for (int64_t batch = 0; batch < layout.shape[0]; ++batch) rows += layout.stored_rows(batch);
+  return rows * layout.shape[1] * layout.shape[3];
+}
+
+TensorData inputs_from_recipes(const Problem& problem, int threads) {
+  TensorData data = materialize(problem, {}, threads);
+  if (problem.is_backward()) derive_forward_results(problem, data, {.threads = threads});
+  return data;
+}
+
+Bundle make_bundle(LoadedCase loaded, int threads) {
+  Bundle bundle{.problem = resolve(std::move(loaded.spec)),
+                .provenance = {tool_name(), utc_now(), loaded.label, !loaded.inputs}};
+  check_output_size(bundle.problem);
+  bundle.data = loaded.inputs ? *std::move(loaded.inputs) : inputs_from_recipes(bundle.problem, threads);
+  bundle.expected = fast_oracle(bundle.problem, bundle.data, {.threads = threads});
+  return bundle;
+}
+
+Bundle as_bundle(LoadedCase loaded, int threads) {
+  if (!loaded.expected) return make_bundle(std::move(loaded), threads);
+  return {resolve(std::move(loaded.spec)), std::move(loaded.inputs).value(), *std::move(loaded.expected)};
+}
+
+TensorData rounded_outputs(const Bundle& bundle) {
+  TensorData outputs;
+  for (const auto& output : bundle.expected.outputs) {
+    const Layout& layout = bundle.problem.layout(output.first);
+    SparseBuffer& buffer = outputs[layout.uid] = bundle.data.at(layout.uid);
+    output.second.for_each_row([&](int64_t position, int64_t batch, int64_t head, int64_t row) {
+      write_row(layout, buffer, batch, head, row, output.second.row(position));
+    });
+  }
+  return outputs;
+}
+
+}  // namespace attest

@@ -1,0 +1,44 @@
+#include "attest/bundles/hipdnn/export.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "attest/bundles/hipdnn/tensor_files.hpp"
+#include "attest/reference/error.hpp"
+#include "attest/reference/files.hpp"
+#include "attest/reference/graph_json.hpp"
+
+namespace attest::hipdnn {
+namespace {
+
+// The integers are given as recipes too, so that the graph still runs where its .bin files have not been fetched.
+Json meta_of(const Bundle& bundle) {
+  const Case& spec = bundle.problem.spec;
+  Json meta = {{"format_version", spec.integers.empty() ? 1 : 2},
+               {"generator", bundle.provenance.tool},
+               {"generated_at", bundle.provenance.created},
+               {"reference_source", fmt::format("attest's fp64 oracle, contract version {}", bundle.contract_version)},
+               {"seed", spec.seed}};
+  for (const auto& [uid, values] : spec.integers) {
+    if (!values.empty())
+      meta["inputs"][std::to_string(uid)] = {{"kind", "values"}, {"values", values}, {"repeat", false}};
+  }
+  return meta;
+}
+
+}  // namespace
+
+void export_bundle(const Bundle& bundle, const std::filesystem::path& stem) {
+  if (bundle.problem.attributes().softcap) throw InputError("attest_softcap: hipDNN has no such attribute");
+  const std::string prefix = stem.string() + ".";
+  const TensorData outputs = rounded_outputs(bundle);
+  for (const auto& [uid, bytes] : bundle.data) {
+    write_tensor_file(tensor_file(prefix, uid), outputs.contains(uid) ? outputs.at(uid) : bytes);
+  }
+  write_file(prefix + "meta.json", pretty_json(meta_of(bundle)));
+  // Last, since it is the graph that makes a walk find the bundle.
+  write_file(prefix + "json", pretty_json(graph_to_json(bundle.problem.graph())));
+}
+
+}  // namespace attest::hipdnn
