@@ -38,4 +38,7 @@ StoredBundle read_bundle(const std::filesystem::path& path);
 // The same, ready to judge an engine with.
 LoadedCase load_bundle(const std::filesystem::path& path);
 
+// The content hash of the file at `path`, if it is whole and this version of attest made it from this very case.
+std::optional<std::string> hash_if_up_to_date(const std::filesystem::path& path, const LoadedCase& loaded);
+
 }  // namespace attest

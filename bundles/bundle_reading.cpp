@@ -182,4 +182,20 @@ LoadedCase load_bundle(const std::filesystem::path& path) {
   return loaded;
 }
 
+std::optional<std::string> hash_if_up_to_date(const std::filesystem::path& path, const LoadedCase& loaded) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return std::nullopt;
+  try {
+    const StoredBundle stored = read_bundle(path);
+    const Bundle& bundle = stored.bundle;
+    const bool same_maker = bundle.provenance.tool == tool_name() && bundle.contract_version == kContractVersion &&
+                            bundle.terms_version == kTermsVersion;
+    const bool same_inputs = loaded.inputs ? bundle.data == *loaded.inputs : bundle.provenance.from_recipes;
+    const bool same_case = case_to_json(bundle.problem.spec) == case_to_json(loaded.spec);
+    return same_maker && same_inputs && same_case ? std::optional(stored.content_hash) : std::nullopt;
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace attest

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "attest/reference/problem.hpp"
+
 namespace attest {
 namespace {
 
@@ -22,15 +24,20 @@ DisputedReading left_bound(int64_t bound) {
           .ours = bound == 0 ? "0 is invalid, as in cuDNN"
                              : fmt::format("{0} keeps {0} keys up to the diagonal, as in cuDNN", bound),
           .theirs = fmt::format("a window one key too wide ({} keys, the older meaning of left_bound)", bound + 1),
-          .edit_for_ours = fmt::format("leave left_bound at {}", bound),
+          .edit_for_ours = bound == 0 ? ""
+                                      : fmt::format("leave left_bound at {} ({} for a reader with the older meaning)",
+                                                    bound, bound - 1),
           .edit_for_theirs = fmt::format("set left_bound to {}", bound + 1),
           .apply_theirs = [bound](Attributes& attributes) { attributes.left_bound = bound + 1; }};
 }
 
 }  // namespace
 
-std::vector<DisputedReading> disputed_readings(const Problem& problem) {
-  const Attributes& attributes = problem.attributes();
+std::vector<DisputedReading> disputed_readings(const Case& spec) {
+  const Attributes& attributes = spec.graph.attributes;
+  Case sized{.graph = spec.graph};
+  if (attributes.left_bound == 0) sized.graph.attributes.left_bound = 1;
+  const Problem problem = resolve_sizes(std::move(sized));
   std::vector<DisputedReading> readings;
   if (!attributes.scale && !problem.has(Port::Scale) && problem.qk_dim > 1) readings.push_back(default_scale(problem));
 

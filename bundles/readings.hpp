@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "attest/reference/problem.hpp"
+#include "attest/reference/case.hpp"
 
 namespace attest {
 
@@ -18,8 +18,8 @@ struct DisputedReading {
   std::function<void(Attributes&)> apply_theirs;
 };
 
-// Only those that change the result. Needs the problem's sizes alone.
-std::vector<DisputedReading> disputed_readings(const Problem& problem);
+// Only those that can change the result. Throws InvalidGraph, but not for a left_bound of 0, which is one of them.
+std::vector<DisputedReading> disputed_readings(const Case& spec);
 
 // The other side of them all at once.
 DisputedReading all_together(const std::vector<DisputedReading>& readings);

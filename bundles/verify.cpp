@@ -23,7 +23,7 @@ constexpr double kMuchCloser = 1e-3;
 
 // Tries each disputed reading, then all of them at once.
 void name_reading(const Problem& problem, const std::function<bool(const Problem&)>& explains, Verification& report) {
-  std::vector<DisputedReading> readings = disputed_readings(problem);
+  std::vector<DisputedReading> readings = disputed_readings(problem.spec);
   if (readings.size() > 1) readings.push_back(all_together(readings));
   for (const DisputedReading& reading : readings) {
     Case spec = problem.spec;

@@ -18,7 +18,7 @@ void reseed(Case& spec, uint64_t seed) {
 }
 
 void note_readings(const LoadOptions& options, LoadedCase& loaded) {
-  for (const DisputedReading& reading : disputed_readings(resolve_sizes(loaded.spec))) {
+  for (const DisputedReading& reading : disputed_readings(loaded.spec)) {
     const bool is_left_bound = reading.field == "left_bound";
     if (is_left_bound && options.older_left_bound) continue;
     loaded.notes.push_back(fmt::format("{}: {}; for {}, {}", reading.field, reading.ours, reading.theirs,
@@ -42,8 +42,8 @@ LoadedCase load(const Sources& sources, const LoadOptions& options) {
   }
   if (options.seed) reseed(loaded.spec, *options.seed);
   try {
-    complete_integers(loaded.spec, blocks);
     note_readings(options, loaded);
+    complete_integers(loaded.spec, blocks);
   } catch (const InvalidGraph&) {
     // The caller's resolve() finds the same fault, and some graphs are invalid on purpose.
     return loaded;

@@ -5,6 +5,7 @@
 
 namespace attest::cli {
 
+void declare_bundle(Command& root);
 void declare_check(Command& root);
 void declare_fuzz(Command& root);
 

@@ -21,5 +21,6 @@ int main(int argc, char** argv) {
   return Command::main(argc, argv, kDescription, kFooter, [](Command& root) {
     declare_check(root);
     declare_fuzz(root);
+    declare_bundle(root);
   });
 }
