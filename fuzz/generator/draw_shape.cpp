@@ -8,32 +8,32 @@ namespace attest::generator {
 namespace {
 
 // In query-key pairs, rounded up to whole tiles. Small cases find nearly everything, and there can be more of them.
-constexpr int64_t kUsualWork = int64_t{1} << 18;
-constexpr int64_t kLargeWork = int64_t{1} << 21;
+constexpr int64_t kUsualWork = int64_t{1} << 16;
+constexpr int64_t kLargeWork = int64_t{1} << 20;
 
-int64_t draw_length(Random& random, int64_t tile, double share_of_long) {
+// The shares are of lengths that span three tiles or more, and one or two. The rest end inside the first tile.
+int64_t draw_length(Random& random, int64_t tile, double long_share, double tile_share) {
   const double choice = random.unit();
-  if (choice < share_of_long) return near_edge(random, tile, 3, random.chance(0.75) ? 4 : 9);
-  if (choice < share_of_long + 0.15) return random.between(1, 8);
-  if (choice < share_of_long + 0.35) return near_edge(random, std::min<int64_t>(tile, random.pick({16, 32})), 1, 4);
-  return near_edge(random, tile, 1, 2);
+  if (choice < long_share) return near_edge(random, tile, 3, random.pick({3, 3, 4, 4, 9}));
+  if (choice < long_share + tile_share) return near_edge(random, tile, 1, random.pick({1, 2}));
+  return random.chance(0.45) ? random.between(1, 8) : near_edge(random, std::min<int64_t>(tile, 16), 1, 4);
 }
 
 void draw_extents(const Aim& aim, Random& random, Blueprint& blueprint) {
   const KernelProfile& profile = aim.profile;
-  int64_t queries = draw_length(random, profile.query_tile, 0.1);
-  int64_t keys = draw_length(random, profile.key_tile, 0.45);
+  int64_t queries = draw_length(random, profile.query_tile, 0.04, 0.3);
+  int64_t keys = draw_length(random, profile.key_tile, 0.35, 0.35);
   const double choice = random.unit();
-  if (choice < 0.012) {
+  if (choice < 0.01) {
     // A row so long that one key is a small part of it.
     queries = random.between(1, 40);
     keys = near_edge(random, 1024, random.pick({2, 8}), 9);
-  } else if (choice < 0.015) {
+  } else if (choice < 0.012) {
     queries = near_edge(random, 1024, 2, 17);
     keys = random.between(1, 2 * profile.key_tile);
-  } else if (choice < 0.05) {
+  } else if (choice < 0.03) {
     keys = near_edge(random, profile.key_tile, 8, 20);
-  } else if (choice < 0.25) {
+  } else if (choice < 0.2) {
     queries = keys;
   }
   if (profile.query_limit > 0 && queries > profile.query_limit) queries = random.between(1, profile.query_limit);
@@ -44,7 +44,7 @@ void draw_extents(const Aim& aim, Random& random, Blueprint& blueprint) {
 void draw_heads(const Aim& aim, Random& random, Blueprint& blueprint) {
   const int64_t per_head =
       round_up(blueprint.max_queries, aim.profile.query_tile) * round_up(blueprint.max_keys, aim.profile.key_tile);
-  const int64_t budget = (random.chance(0.08) ? kLargeWork : kUsualWork) / per_head;
+  const int64_t budget = (random.chance(0.06) ? kLargeWork : kUsualWork) / per_head;
 
   int64_t batches = random.pick({1, 1, 2, 2, 2, 3, 3, 4, 5, 8});
   int64_t kv_heads = random.pick({1, 1, 1, 2, 2, 3, 4, 8});
