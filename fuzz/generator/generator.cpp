@@ -7,6 +7,7 @@
 
 #include "attest/fuzz/generator/draws.hpp"
 #include "attest/fuzz/generator/pattern.hpp"
+#include "attest/kernels/engine_failure.hpp"
 #include "attest/reference/error.hpp"
 
 namespace attest {
@@ -102,7 +103,12 @@ Generator::Fit Generator::fit_of(const Blueprint& blueprint, const KernelProfile
     return Fit::Outside;
   }
   if (!settings_.space.contains(*problem)) return Fit::Outside;
-  const Routing routing = engine_.route(*problem);
+  Routing routing;
+  try {
+    routing = engine_.route(*problem);
+  } catch (const EngineFailure&) {
+    return Fit::Aimed;  // kept, so that running it reports the failure
+  }
   const auto* route = std::get_if<Route>(&routing);
   if (route == nullptr) return Fit::Declined;
   const bool aimed = std::any_of(route->kernels.begin(), route->kernels.end(),

@@ -7,6 +7,7 @@
 
 #include "attest/fuzz/runner/device_findings.hpp"
 #include "attest/fuzz/runner/sampling.hpp"
+#include "attest/kernels/engine_failure.hpp"
 #include "attest/oracles/compare.hpp"
 #include "attest/oracles/mask_probe.hpp"
 #include "attest/reference/error.hpp"
@@ -218,6 +219,12 @@ void conclude(Outcome& outcome, Verdict verdict, std::string reason) {
   outcome.findings.clear();
 }
 
+void blame_engine(Outcome& outcome, const EngineFailure& failure) {
+  outcome.verdict = Verdict::Fail;
+  const std::string kernel = outcome.kernels.empty() ? "" : outcome.kernels.front();
+  outcome.findings = {{Verdict::Fail, failure.kind(), kernel, "engine", failure.what()}};
+}
+
 }  // namespace
 
 Runner::Runner(std::shared_ptr<const Engine> engine, std::unique_ptr<Device> device, int threads)
@@ -247,6 +254,8 @@ Outcome Runner::run(const Case& spec, const Scrutiny& scrutiny, const StoredData
     conclude(outcome, Verdict::Invalid, error.what());
   } catch (const Unsupported& error) {
     conclude(outcome, Verdict::Unjudged, error.what());
+  } catch (const EngineFailure& failure) {
+    blame_engine(outcome, failure);
   } catch (const std::bad_alloc&) {
     conclude(outcome, Verdict::Unjudged, "attest ran out of memory");
   }
@@ -268,6 +277,8 @@ Outcome Runner::expect_rejection(const Case& spec) {
     outcome.findings.at(0).summary += fmt::format(": {}", error.what());
   } catch (const Unsupported& error) {
     conclude(outcome, Verdict::Unjudged, error.what());
+  } catch (const EngineFailure& failure) {
+    blame_engine(outcome, failure);
   }
   return outcome;
 }
