@@ -8,5 +8,6 @@ namespace attest::cli {
 void declare_bundle(Command& root);
 void declare_check(Command& root);
 void declare_fuzz(Command& root);
+void declare_route(Command& root);
 
 }  // namespace attest::cli

@@ -7,6 +7,7 @@ constexpr const char* kDescription = "Does this attention kernel compute what th
 constexpr const char* kFooter = R"(Engines:
   builtin              attest's own flash-attention kernel; builtin:fault=NAME plants a fault
   aiter[:DIR]          AITER's code objects in DIR, its hsa/ folder (default: $AITER_ASM_DIR)
+  exec:COMMAND         a program that speaks attest's JSON Lines protocol (docs/protocol.md)
 
 Exit status: 0 clean, 1 a finding, 2 bad usage or input, 3 could not judge.
 
@@ -22,5 +23,6 @@ int main(int argc, char** argv) {
     declare_check(root);
     declare_fuzz(root);
     declare_bundle(root);
+    declare_route(root);
   });
 }

@@ -22,11 +22,7 @@ void TargetFlags::declare(Command& command) {
 
 Target TargetFlags::target() const {
   Target target;
-  const char* aiter_folder = std::getenv("AITER_ASM_DIR");
-  const bool has_aiter = aiter_folder != nullptr && *aiter_folder != '\0';
-  target.engine = !engine_.empty() ? engine_ : has_aiter ? "aiter" : "builtin";
-  // Spelt out, so that a replay command does not depend on the environment.
-  if (target.engine == "aiter" && has_aiter) target.engine = fmt::format("aiter:{}", aiter_folder);
+  target.engine = engine_spelt_out(engine_);
   if (!arch_.empty()) target.arch = arch_;
   if (!device_.empty()) target.device = device_;
   return target;
@@ -52,6 +48,13 @@ Options TargetFlags::options(const Engine& engine) const {
 }
 
 int TargetFlags::jobs() const { return static_cast<int>(jobs_.value_or(available_cores())); }
+
+std::string engine_spelt_out(const std::string& given) {
+  const char* aiter_folder = std::getenv("AITER_ASM_DIR");
+  const bool has_aiter = aiter_folder != nullptr && *aiter_folder != '\0';
+  if (has_aiter && (given.empty() || given == "aiter")) return fmt::format("aiter:{}", aiter_folder);
+  return given.empty() ? "builtin" : given;
+}
 
 int available_cores() {
   cpu_set_t allowed;

@@ -31,6 +31,9 @@ class TargetFlags {
   std::optional<int64_t> jobs_;
 };
 
+// With its defaults filled in, so that a replay command or a record does not depend on the environment.
+std::string engine_spelt_out(const std::string& given);
+
 // The cores that this process may use.
 int available_cores();
 

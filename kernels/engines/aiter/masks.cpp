@@ -4,16 +4,10 @@
 
 #include <algorithm>
 
+#include "attest/reference/diagonals.hpp"
+
 namespace attest::aiter {
 namespace {
-
-// The least and the greatest `key - query` that a band shows. They decide the mask of a sequence.
-std::pair<int64_t, int64_t> diagonals(const Band& band, int64_t queries, int64_t keys) {
-  const int64_t centre = band.diagonal == Diagonal::TopLeft ? 0 : keys - queries;
-  const int64_t reach = queries + keys;
-  return {std::max(centre - std::min(band.left.value_or(reach), reach) + 1, 1 - queries),
-          std::min(centre + std::min(band.right.value_or(reach), reach), keys - 1)};
-}
 
 bool masks_alike(const Problem& problem, const Band& band) {
   for (int64_t batch = 0; batch < problem.batches; ++batch) {

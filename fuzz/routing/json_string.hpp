@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace attest::routing {
+
+// The text in quotes, as JSON. Records are written without a document tree, which would cost more than routing.
+std::string json_string(std::string_view text);
+
+}  // namespace attest::routing

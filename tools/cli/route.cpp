@@ -1,0 +1,261 @@
+// attest route record, attest route diff.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "attest/bundles/case_source.hpp"
+#include "attest/fuzz/routing/json_string.hpp"
+#include "attest/reference/case_json.hpp"
+#include "attest/reference/error.hpp"
+#include "attest/reference/files.hpp"
+#include "commands.hpp"
+#include "reports/route_report.hpp"
+#include "target_flags.hpp"
+#include "text.hpp"
+
+namespace attest::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using routing::Answer;
+using routing::Record;
+using routing::RequestSpace;
+using SpacePointer = std::shared_ptr<const RequestSpace>;
+
+struct SweepFlags {
+  std::string archs;
+  std::string space;
+  std::string out;
+  std::optional<int64_t> jobs;
+  bool json = false;
+
+  void declare(Command& command) {
+    command.option("--arch", archs, "Architectures, separated by commas (default: the record's, else gfx942)");
+    command.option("--space", space, "A space file, a folder of graphs, or a record whose space to use");
+    command.option("--jobs", jobs, 1, 4096, "Cores to use (default: all)");
+    command.flag("--json", json, "Print one JSON object");
+  }
+  int threads() const { return static_cast<int>(jobs.value_or(available_cores())); }
+};
+
+struct RecordFlags : SweepFlags {
+  std::string engine;
+};
+
+struct DiffFlags : SweepFlags {
+  std::string base;
+  std::string head;
+  std::string device = "cpu";
+  std::string time = "30s";
+  std::string approvals;
+  bool expect_identical = false;
+};
+
+std::vector<std::string> parse_archs(const std::string& text) {
+  if (text.empty()) return {Target().arch};
+  std::vector<std::string> archs;
+  for (size_t start = 0; start <= text.size(); start += archs.back().size() + 1) {
+    const std::string arch = text.substr(start, text.find(',', start) - start);
+    if (arch.empty() || std::count(archs.begin(), archs.end(), arch) > 0) {
+      throw InputError(fmt::format("--arch: \"{}\" is not a list of different names, such as gfx942,gfx950", text));
+    }
+    archs.push_back(arch);
+  }
+  return archs;
+}
+
+SpacePointer space_of_graphs(const std::string& path) {
+  std::vector<routing::NamedCase> cases;
+  walk_cases({path}, {}, [&](const CaseEntry& entry) {
+    try {
+      cases.push_back({entry.name.generic_string(), entry.load().spec});
+    } catch (const InvalidGraph& error) {
+      fmt::print(stderr, "{}\n", printable(fmt::format("left out {}: {}", entry.label, error.what())));
+    } catch (const Unsupported& error) {
+      fmt::print(stderr, "{}\n", printable(fmt::format("left out {}: {}", entry.label, error.what())));
+    }
+  });
+  return std::make_shared<const RequestSpace>(RequestSpace::of_cases(cases, path));
+}
+
+SpacePointer load_space(const std::string& path, int threads) {
+  if (fs::is_directory(path)) return space_of_graphs(path);
+  if (routing::is_record_file(path)) return routing::load_record(path, threads).space;
+  return std::make_shared<const RequestSpace>(JsonField::load(path));
+}
+
+// Each engine is opened once: an external one may take seconds to start.
+routing::EngineSource engines_named(const std::string& name) {
+  auto opened = std::make_shared<std::map<std::string, std::shared_ptr<const Engine>>>();
+  return [name, opened](const std::string& arch) {
+    std::shared_ptr<const Engine>& engine = (*opened)[arch];
+    if (!engine) engine = open_engine(name, arch);
+    return engine;
+  };
+}
+
+// The option values that every one of the engines takes on every architecture.
+std::vector<OptionSpec> common_options(const std::vector<routing::EngineSource>& sources,
+                                       const std::vector<std::string>& archs) {
+  std::vector<OptionSpec> common = sources.front()(archs.front())->options();
+  for (const routing::EngineSource& source : sources) {
+    for (const std::string& arch : archs) {
+      std::set<std::pair<std::string, std::string>> taken;
+      for (const OptionSpec& option : source(arch)->options()) {
+        for (const std::string& value : option.values) taken.emplace(option.name, value);
+      }
+      for (OptionSpec& option : common) {
+        std::erase_if(option.values, [&](const std::string& value) { return !taken.contains({option.name, value}); });
+      }
+    }
+  }
+  return common;
+}
+
+SpacePointer choose_space(const SweepFlags& flags, const std::vector<routing::EngineSource>& sources,
+                          const std::vector<std::string>& archs) {
+  if (!flags.space.empty()) return load_space(flags.space, flags.threads());
+  return std::make_shared<const RequestSpace>(routing::default_space(common_options(sources, archs)));
+}
+
+Exit run_record(const RecordFlags& flags) {
+  const std::string name = engine_spelt_out(flags.engine);
+  const std::vector<std::string> archs = parse_archs(flags.archs);
+  const routing::EngineSource engines = engines_named(name);
+  const Record record = record_routes(name, engines, archs, choose_space(flags, {engines}, archs), flags.threads());
+  routing::save_record(flags.out, record);
+
+  std::array<int64_t, 4> counts{};
+  for (const routing::Sweep& sweep : record.sweeps) {
+    for (const Answer& answer : sweep.answers) {
+      if (++counts[static_cast<size_t>(answer.kind)] > 1 || answer.kind != Answer::Kind::Failed) continue;
+      const std::string request = record.space->label(&answer - sweep.answers.data());
+      fmt::print(stderr, "{}\n",
+                 printable(fmt::format("first failure: {} {}: {}", sweep.arch, request, answer.detail)));
+    }
+  }
+  const auto [invalid, routed, declined, failed] = counts;
+  if (flags.json) {
+    fmt::print(R"({{"record": {}, "counts": {{"routed": {}, "declined": {}, "failed": {}, "invalid": {}}}}})"
+               "\n",
+               routing::json_string(flags.out), routed, declined, failed, invalid);
+  } else {
+    fmt::print("{}: {} routed, {} declined, {} failed, {} invalid\n", printable(flags.out), routed, declined, failed,
+               invalid);
+  }
+  return failed > 0 ? Exit::Finding : Exit::Clean;
+}
+
+// A record from a file, or an engine that has yet to be recorded.
+struct Side {
+  std::string name;
+  std::optional<Record> record;
+  routing::EngineSource engines;
+
+  Side(const std::string& given, int threads) : name(given) {
+    const bool looks_like_file = given.find(':') == std::string::npos && given.find_first_of("./") != std::string::npos;
+    if (looks_like_file || routing::is_record_file(given)) {
+      record = routing::load_record(given, threads);
+      engines = routing::recorded_engine(*record, threads);
+    } else {
+      name = engine_spelt_out(given);
+      engines = engines_named(name);
+    }
+  }
+  Side(const Side&) = delete;
+  Side& operator=(const Side&) = delete;
+};
+
+void complete_records(const DiffFlags& flags, Side& base, Side& head) {
+  const std::optional<Record>& stored = base.record ? base.record : head.record;
+  const std::vector<std::string> archs = stored && flags.archs.empty() ? stored->archs() : parse_archs(flags.archs);
+  const SpacePointer space =
+      stored && flags.space.empty() ? stored->space : choose_space(flags, {base.engines, head.engines}, archs);
+  for (Side* side : {&base, &head}) {
+    if (!side->record) {
+      side->record = record_routes(side->name, side->engines, archs, space, flags.threads());
+    } else if (side->record->space->text() != space->text()) {
+      throw InputError(fmt::format("{}: records another space; record it again with --space {}", side->name,
+                                   flags.space.empty() ? base.name : flags.space));
+    }
+    side->record->select(archs, side->name);
+  }
+}
+
+reports::SavedWitness save_witness(const routing::Group& group, const fs::path& path, const Side& base,
+                                   const Side& head, const std::string& device) {
+  using routing::Standing;
+  if (!group.witness || !group.witness->has_request()) return {};
+  save_case(path, group.witness->shown());
+  // The side that is wrong, else one that is right.
+  for (const Standing standing : {Standing::Wrong, Standing::Right}) {
+    const Side* side = group.witness->head.standing == standing   ? &head
+                       : group.witness->base.standing == standing ? &base
+                                                                  : nullptr;
+    if (side != nullptr)
+      return {path.string(), replay_command(path.string(), {side->record->engine, group.arch, device})};
+  }
+  return {path.string(), ""};
+}
+
+void write_reports(const fs::path& out, reports::RouteReport& report, const Side& base, const Side& head) {
+  const auto witness_path = [&](size_t index) { return out / "witnesses" / fmt::format("group-{}.json", index + 1); };
+  for (size_t index = 0; fs::remove(witness_path(index)) || index < report.diff.groups.size(); ++index) {
+    if (index >= report.diff.groups.size()) continue;
+    report.witnesses[index] = save_witness(report.diff.groups[index], witness_path(index), base, head, report.device);
+  }
+  write_file(out / "report.md", reports::route_markdown(report));
+  write_file(out / "report.json", reports::route_json(report));
+  write_file(out / "junit.xml", reports::route_junit(report));
+}
+
+Exit run_diff(const DiffFlags& flags) {
+  routing::DiffSettings settings{flags.device, flags.threads(), parse_duration("--time", flags.time),
+                                 flags.expect_identical};
+  if (!flags.approvals.empty()) settings.approvals = routing::read_approvals(JsonField::load(flags.approvals));
+  settings.progress = [](const std::string& line) { fmt::print(stderr, "{}\n", printable(line)); };
+  if (!flags.out.empty()) fs::create_directories(flags.out);
+  Side base(flags.base, flags.threads());
+  Side head(flags.head, flags.threads());
+  complete_records(flags, base, head);
+
+  reports::RouteReport report{base.name, head.name, flags.device,
+                              diff_routes({*base.record, base.engines}, {*head.record, head.engines}, settings)};
+  report.witnesses.resize(report.diff.groups.size());
+  if (!flags.out.empty()) write_reports(flags.out, report, base, head);
+  fmt::print("{}", flags.json ? reports::route_json(report) : printable(reports::route_text(report)));
+  return report.diff.blocked() ? Exit::Finding : Exit::Clean;
+}
+
+}  // namespace
+
+void declare_route(Command& root) {
+  Command route = root.subcommand("route", "Record which kernel serves which request, and gate changes to that");
+
+  const auto recording = std::make_shared<RecordFlags>();
+  Command record = route.subcommand("record", "Sweep a request space through an engine, with no device",
+                                    "  attest route record --engine aiter:hsa --arch gfx942,gfx950 --out main.jsonl");
+  record.option("--engine", recording->engine, "What to ask (default: aiter if $AITER_ASM_DIR is set, else builtin)");
+  record.option("--out", recording->out, "The record to write", Need::Required);
+  recording->declare(record);
+  record.action([recording] { return run_record(*recording); });
+
+  const auto diffing = std::make_shared<DiffFlags>();
+  Command diff =
+      route.subcommand("diff", "Compare two engines or records, and judge each change by running it",
+                       "  attest route diff --base aiter:old/hsa --head aiter:hsa --arch gfx950 --out gate/\n"
+                       "  attest route diff --base main.jsonl --head 'exec:./router' --expect-identical");
+  diff.option("--base", diffing->base, "Before the change: an engine or a record", Need::Required);
+  diff.option("--head", diffing->head, "After the change: an engine or a record", Need::Required);
+  diff.option("--device", diffing->device, "Where witnesses run (default: cpu, the executor)");
+  diff.option("--time", diffing->time, "For fuzzing changed binaries, in all (default: 30s)");
+  diff.option("--approvals", diffing->approvals, "A file of accepted changes, with reasons");
+  diff.flag("--expect-identical", diffing->expect_identical, "Block every change but one of wording");
+  diff.option("--out", diffing->out, "A folder for report.md, report.json, junit.xml and the witnesses");
+  diffing->declare(diff);
+  diff.action([diffing] { return run_diff(*diffing); });
+}
+
+}  // namespace attest::cli

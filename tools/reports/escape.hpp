@@ -1,0 +1,19 @@
+// Text from users and engines stays text in every report.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace attest::reports {
+
+// For XML and HTML, in content or a quoted attribute. Bytes that XML cannot hold become U+FFFD.
+std::string xml_text(std::string_view text);
+
+// One line of code in GitHub's Markdown, safe in a table. As code it also cannot mention a user or link an issue.
+std::string markdown_code(std::string_view text);
+
+// At most `bytes` of it, and "..." if there was more.
+std::string clipped(std::string_view text, size_t bytes);
+
+}  // namespace attest::reports

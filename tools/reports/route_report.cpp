@@ -1,0 +1,189 @@
+#include "route_report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "attest/fuzz/shrinker/traits.hpp"
+#include "escape.hpp"
+#include "junit.hpp"
+
+namespace attest::reports {
+namespace {
+
+using routing::Group;
+using routing::InconsistentGroup;
+
+constexpr size_t kRoutesShown = 3;
+constexpr size_t kFactBytes = 400;
+// GitHub refuses a comment above 65,536 characters. Each section stops at its own mark.
+constexpr size_t kTableEnd = 15'000;
+constexpr size_t kDetailsEnd = 48'000;
+constexpr size_t kListsEnd = 62'000;
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string counts_line(const RouteReport& report) {
+  const routing::Diff& diff = report.diff;
+  std::vector<std::string> parts;
+  for (const auto& [name, count] : diff.counts()) {
+    if (count > 0) parts.push_back(fmt::format("{} {}", count, name));
+  }
+  std::string line = fmt::format("{}, of which head serves {}: {}.", counted(diff.requests, "request"), diff.served,
+                                 fmt::join(parts, ", "));
+  if (diff.invalid > 0) line += fmt::format(" {} that break the contract were left out.", diff.invalid);
+  return line;
+}
+
+std::string device_line(const RouteReport& report) {
+  if (report.diff.runs == 0) return "Nothing was run.";
+  return fmt::format("Evidence: {} on the device {}{}.", counted(report.diff.runs, "run"), report.device,
+                     report.device == "cpu" ? " (attest's executor, not a GPU)" : "");
+}
+
+std::string verdict_of(const Group& group) {
+  return fmt::format("{}{}", name_of(group.ruling), group.approved ? ", approved" : "");
+}
+
+std::string facts_text(const RouteReport& report, size_t index, std::string_view indent) {
+  std::string text;
+  for (const auto& [name, value] : facts_of(report, index)) text += fmt::format("{}{}: {}\n", indent, name, value);
+  return text;
+}
+
+std::string code(std::string_view text) { return markdown_code(clipped(text, kFactBytes)); }
+
+// Appends items until the text would pass `end`, and says how many are left.
+void append_section(std::string& text, std::string_view heading, const std::vector<std::string>& items, size_t end) {
+  if (items.empty()) return;
+  text += heading;
+  size_t shown = 0;
+  for (; shown < items.size() && text.size() + items[shown].size() <= end; ++shown) text += items[shown];
+  if (shown < items.size()) text += fmt::format("\n{} more are in `report.json`.\n", items.size() - shown);
+}
+
+std::string markdown_details(const RouteReport& report, size_t index) {
+  const Group& group = report.diff.groups[index];
+  std::string text = fmt::format("\n<details{}><summary>{}. {}</summary>\n\n", group.blocks ? " open" : "", index + 1,
+                                 verdict_of(group));
+  for (const auto& [name, value] : facts_of(report, index)) {
+    text += fmt::format("- {}: {}\n", name, name == "replay" ? markdown_code(value) : code(value));
+  }
+  return text + "\n</details>\n";
+}
+
+}  // namespace
+
+std::string headline(const RouteReport& report) {
+  const std::vector<Group>& groups = report.diff.groups;
+  if (groups.empty()) return "Routing: no changes";
+  const auto blocking = std::count_if(groups.begin(), groups.end(), [](const Group& group) { return group.blocks; });
+  if (blocking == 0)
+    return fmt::format("Routing: {} of changes, and none blocks", counted(std::ssize(groups), "group"));
+  return fmt::format("Routing: blocked by {} of changes", counted(blocking, "group"));
+}
+
+std::string title_of(const Group& group) {
+  return fmt::format("{}{}", name_of(group.change), group.topic.empty() ? "" : fmt::format(" ({})", group.topic));
+}
+
+std::string size_of(const Group& group) {
+  return group.requests > 0 ? counted(group.requests, "request") : "no request of the space";
+}
+
+Facts facts_of(const RouteReport& report, size_t index) {
+  const Group& group = report.diff.groups[index];
+  Facts facts;
+  for (size_t shown = 0; shown < std::min(group.routes.size(), kRoutesShown); ++shown) {
+    const routing::RoutePair& pair = group.routes[shown];
+    const std::string routes = pair.base == pair.head ? pair.base : fmt::format("{}, now {}", pair.base, pair.head);
+    facts.emplace_back("route", fmt::format("{} ({})", routes, pair.requests));
+  }
+  if (group.routes.size() > kRoutesShown) {
+    facts.emplace_back("route", fmt::format("and {} more", group.routes.size() - kRoutesShown));
+  }
+  if (!group.example.empty()) facts.emplace_back("example", group.example);
+  if (const auto& witness = group.witness) {
+    if (witness->has_request()) facts.emplace_back("witness", group.arch + " " + describe(resolve(witness->shown())));
+    facts.emplace_back("base", witness->base.summary);
+    facts.emplace_back("head", witness->head.summary);
+  }
+  if (group.campaign_cases > 0) facts.emplace_back("fuzzed", counted(group.campaign_cases, "case") + " on both sides");
+  if (!report.witnesses[index].replay.empty()) facts.emplace_back("replay", report.witnesses[index].replay);
+  if (group.approved) facts.emplace_back("approved", *group.approved);
+  return facts;
+}
+
+std::string title_of(const InconsistentGroup& group) {
+  const bool twin = group.kind == routing::Inconsistency::RefusedTwin;
+  return fmt::format("{}head {}", group.is_new ? "new: " : "",
+                     twin ? "declines these but serves twins that mean the same"
+                          : "gives these the launch of requests that mean something else");
+}
+
+std::string route_text(const RouteReport& report) {
+  std::string text;
+  for (size_t index = 0; index < report.diff.groups.size(); ++index) {
+    const Group& group = report.diff.groups[index];
+    text += fmt::format("{}: {}: {}: {}\n{}\n", verdict_of(group), title_of(group), group.phrase, size_of(group),
+                        facts_text(report, index, "  "));
+  }
+  for (const InconsistentGroup& group : report.diff.inconsistencies) {
+    text += fmt::format("{}: {}: {}\n  example: {}\n  and: {}\n\n", title_of(group), group.phrase,
+                        counted(group.requests, "request"), group.request, group.other);
+  }
+  for (const routing::Approval& stale : report.diff.stale_approvals) {
+    text += fmt::format("stale approval: {} covers nothing that would block: {}\n\n", stale.place, stale.reason);
+  }
+  return text + fmt::format("{}\n{}\n{}\n", counts_line(report), device_line(report), headline(report));
+}
+
+std::string route_markdown(const RouteReport& report) {
+  const routing::Diff& diff = report.diff;
+  std::string text = fmt::format("## {}\n\nBase {}, head {}, on {}.\n\n{}\n\n{}\n", headline(report), code(report.base),
+                                 code(report.head), code(fmt::format("{}", fmt::join(diff.archs, ", "))),
+                                 counts_line(report), code(device_line(report)));
+  std::vector<std::string> rows;
+  std::vector<std::string> details;
+  for (size_t index = 0; index < diff.groups.size(); ++index) {
+    const Group& group = diff.groups[index];
+    rows.push_back(fmt::format("| {0} | {1}{2}{1} | {3} | {4} | {5} |\n", index + 1, group.blocks ? "**" : "",
+                               verdict_of(group), code(title_of(group)), code(group.phrase), group.requests));
+    details.push_back(markdown_details(report, index));
+  }
+  append_section(text, "\n| | verdict | change | where | requests |\n|--:|---|---|---|--:|\n", rows, kTableEnd);
+  append_section(text, "\n### Evidence\n", details, kDetailsEnd);
+
+  std::vector<std::string> stale;
+  stale.reserve(diff.stale_approvals.size());
+  for (const auto& each : diff.stale_approvals)
+    stale.push_back(fmt::format("- {}: {}\n", code(each.place), code(each.reason)));
+  append_section(text, "\n### Stale approvals\n\n", stale, kListsEnd);
+  std::vector<std::string> twins;
+  twins.reserve(diff.inconsistencies.size());
+  for (const InconsistentGroup& group : diff.inconsistencies) {
+    twins.push_back(fmt::format("- {}: {}, {}\n  - {}\n  - {}\n", title_of(group), code(group.phrase),
+                                counted(group.requests, "request"), code(group.request), code(group.other)));
+  }
+  append_section(text, "\n### Equivalence\n\n", twins, kListsEnd);
+  return text;
+}
+
+std::string route_junit(const RouteReport& report) {
+  using Result = JunitCase::Result;
+  std::vector<JunitCase> cases{{"routing", "sweep", Result::Passed, "", counts_line(report)}};
+  for (size_t index = 0; index < report.diff.groups.size(); ++index) {
+    const Group& group = report.diff.groups[index];
+    const Result result = group.blocks ? Result::Failure : group.approved ? Result::Skipped : Result::Passed;
+    cases.push_back({fmt::format("routing.{}", name_of(group.ruling)), title_of(group) + ": " + group.phrase, result,
+                     verdict_of(group) + ": " + size_of(group), facts_text(report, index, "")});
+  }
+  for (const routing::Approval& stale : report.diff.stale_approvals) {
+    cases.push_back({"routing.stale-approval", stale.place, Result::Skipped, "covers nothing", stale.reason});
+  }
+  return junit_xml("attest route diff", cases);
+}
+
+}  // namespace attest::reports
