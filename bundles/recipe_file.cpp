@@ -211,6 +211,13 @@ void check_nothing_ignored(const JsonField& entry, const Blueprint& plan, const 
     if (missing.has(feature))
       entry.fail(fmt::format("the feature {} does not follow from its other keys", name_of(feature)));
   }
+  for (const char* key : {"inputs", "layouts"}) {
+    const auto by_port = entry.find(key);
+    if (!by_port) continue;
+    for (const auto& [name, field] : by_port->members()) {
+      if (!problem.has(port_named(name, field))) field.fail(fmt::format("its features give the graph no {}", name));
+    }
+  }
   if ((!plan.queries.empty() && plan.queries != problem.queries) || (!plan.keys.empty() && plan.keys != problem.keys)) {
     entry.fail("queries and keys need one of the features padded, ragged-q, ragged-kv and paged");
   }
