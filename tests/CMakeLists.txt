@@ -31,3 +31,4 @@ set_source_files_properties(kernels/executor/bench.cpp PROPERTIES
   COMPILE_DEFINITIONS ATTEST_DEVICE_COMPILER="${ATTEST_DEVICE_COMPILER}")
 attest_tests(bundles attest_bundles)
 attest_tests(fuzz attest_fuzz)
+add_subdirectory(tools)

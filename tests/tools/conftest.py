@@ -1,0 +1,60 @@
+"""Fixtures of the tests that use attest as people do: through the command line."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class Attest:
+    """`attest("fuzz", "--cases", 10, status=1)` runs the program in the test's folder and checks its exit status."""
+
+    def __init__(self, folder):
+        self.path = Path(os.environ.get("ATTEST_PROGRAM", ROOT / "build" / "attest")).resolve()
+        self.folder = folder
+        # A test that wants AITER names it; the default engine must not depend on who runs the tests.
+        self.environment = {name: value for name, value in os.environ.items() if name != "AITER_ASM_DIR"}
+
+    def command(self, *arguments):
+        return [str(self.path), *map(str, arguments)]
+
+    def __call__(self, *arguments, status=0, env=None, **options):
+        done = subprocess.run(
+            self.command(*arguments),
+            cwd=self.folder,
+            env=self.environment | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=900,
+            check=False,
+            **options,
+        )
+        assert status is None or done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+
+@pytest.fixture
+def attest(tmp_path):
+    return Attest(tmp_path)
+
+
+@pytest.fixture
+def aiter_dir():
+    if not os.environ.get("AITER_ASM_DIR"):
+        pytest.skip("AITER_ASM_DIR is not set")
+    return Path(os.environ["AITER_ASM_DIR"]).resolve()
+
+
+@pytest.fixture
+def hipdnn_graphs():
+    folder = ROOT.parent / "shared" / "hipdnn-graphs"
+    if not folder.is_dir():
+        pytest.skip("hipDNN's example graphs are not beside the checkout")
+    return folder

@@ -1,0 +1,113 @@
+"""attest check."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from conftest import ROOT
+
+SAMPLE = ROOT / "tests" / "samples" / "case-v1.json"
+
+
+def write_case(path, edit):
+    case = json.loads(SAMPLE.read_text())
+    edit(case, case["graph"]["nodes"][0]["attributes"])
+    path.write_text(json.dumps(case))
+    return path.name
+
+
+def dense_graph(batches, heads, length, batch_stride=None):
+    tensor = {
+        "dims": [batches, heads, length, 16],
+        "strides": [batch_stride or heads * length * 16, length * 16, 16, 1],
+        "data_type": "bfloat16",
+    }
+    node = {
+        "type": "SdpaAttributes",
+        "inputs": {"q_tensor_uid": 0, "k_tensor_uid": 1, "v_tensor_uid": 2},
+        "outputs": {"o_tensor_uid": 3},
+        "attributes": {},
+    }
+    return json.dumps({"nodes": [node], "tensors": [tensor | {"uid": uid} for uid in range(4)]})
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx950"])
+def test_a_stored_case_passes_and_the_report_names_the_device(attest, arch):
+    report = attest.json("check", SAMPLE, "--arch", arch)
+    assert report["counts"] == {"pass": 1, "fail": 0, "hazard": 0, "declined": 0, "invalid": 0, "unjudged": 0}
+    assert set(report["seconds"]) == {"wall", "inputs", "engine", "oracle", "judge"}
+    assert (report["device"], report["findings"]) == ("cpu", [])
+
+
+def test_a_wrong_mask_says_what_the_kernel_computed(attest):
+    shown = attest("check", SAMPLE, "--engine", "builtin:fault=window-off-by-one", status=1).stdout
+    assert "wrong-mask" in shown
+    assert "left bound 5" in shown
+    assert "seen on the executor" in shown
+
+
+def test_statuses_rank_finding_then_bad_input_then_unjudged(attest, tmp_path):
+    invalid = write_case(tmp_path / "invalid.json", lambda _, attributes: attributes.update(left_bound=0))
+    unknown = write_case(tmp_path / "unknown.json", lambda _, attributes: attributes.update(new_thing=1))
+    assert "attributes.new_thing" in attest("check", SAMPLE, unknown, status=3).stdout
+    assert "rule 4: left_bound" in attest("check", unknown, invalid, status=2).stdout
+    attest("check", unknown, invalid, SAMPLE, "--engine", "builtin:fault=window-off-by-one", status=1)
+    attest("check", invalid, "--expect-rejection")
+    assert "missing.json" in attest("check", "missing.json", status=2).stdout
+
+
+def test_a_decline_judges_nothing_and_fails_if_the_graph_was_claimed(attest, tmp_path):
+    (tmp_path / "Small.json").write_text(dense_graph(1, 1, 4).replace("bfloat16", "double"))
+    assert "nothing was judged" in attest("check", "Small.json", status=3).stdout
+
+    claims = {"version": 1, "claims": {"theirs": {"gfx942": ["linux"]}}}
+    (tmp_path / "Small.support.json").write_text(json.dumps(claims))
+    report = attest.json("check", "Small.json", "--claims-of", "theirs", status=1)
+    assert report["findings"][0]["kind"] == "broken-claim"
+    attest("check", "Small.json", "--claims-of", "theirs", "--arch", "gfx950", status=3)
+
+
+def test_a_batch_beyond_4_gib_costs_little_memory(attest, tmp_path):
+    (tmp_path / "far.json").write_text(dense_graph(4, 1, 256, batch_stride=3 << 28))
+    command = ["/usr/bin/time", "-f", "%M", *attest.command("check", tmp_path / "far.json", "--engine", "builtin")]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert int(done.stderr.split()[-1]) < 256 * 1024
+    attest("check", "far.json", "--engine", "builtin:fault=batch-offset-32", status=1)
+
+
+def test_a_huge_problem_is_sampled_and_says_so(attest, tmp_path):
+    (tmp_path / "huge.json").write_text(dense_graph(8, 128, 8200))
+    assert "a sample" in attest("check", "huge.json", "--quick").stdout
+
+
+def test_a_replay_command_survives_an_awkward_file_name(attest, tmp_path):
+    name = write_case(tmp_path / "it's $(touch x); a case.json", lambda *_: None)
+    replay = attest.json("check", name, "--engine", "builtin:fault=window-off-by-one", status=1)["findings"][0][
+        "replay"
+    ]
+    path = f"{attest.path.parent}:{os.environ['PATH']}"
+    again = subprocess.run(replay, shell=True, cwd=tmp_path, env={"PATH": path}, capture_output=True, check=False)
+    assert again.returncode == 1
+    assert not (tmp_path / "x").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--engine", "nothing"], "not an engine"),
+        (["--engine", "aiter"], "AITER_ASM_DIR"),
+        (["--engine", "builtin:fault=nothing"], "window-off-by-one"),
+        (["--arch", "gfx9"], "gfx9"),
+        (["--device", "tpu"], "tpu"),
+        (["--option", "speed=11"], "speed"),
+        (["--jobs", "0"], "--jobs"),
+    ],
+)
+def test_bad_flags_are_named(attest, flags, message):
+    assert message in attest("check", SAMPLE, *flags, status=2).stderr
+
+
+def test_every_hipdnn_example_is_evaluated(attest, hipdnn_graphs):
+    counts = attest.json("check", hipdnn_graphs, "--engine", "reference", "--quick")["counts"]
+    assert counts["pass"] == sum(counts.values()) == 20

@@ -1,0 +1,1 @@
+"""Benchmarks for tools/bench. Each module but `harness` has `run(bench: Bench) -> Iterator[Row]`."""
