@@ -1,6 +1,7 @@
 // Rules 27-30, a block of rows at a time: P and dS for the block, then its share of dQ, dK and dV.
 #include <numeric>
 
+#include "attest/oracles/fast/backward_weight_terms.hpp"
 #include "attest/oracles/fast/gradient_sums.hpp"
 #include "attest/oracles/parallel.hpp"
 
@@ -30,23 +31,21 @@ std::vector<Task> split_into_tasks(const Problem& problem, const Outputs& output
   return tasks;
 }
 
-double loss_if_subnormal(double value, SubnormalRange range) {
-  return std::abs(value) < range.normal ? std::min(std::abs(value), range.step) : 0;
-}
-
 class BackwardWorker {
  public:
   BackwardWorker(const Inputs& inputs, std::span<const Task> tasks, Outputs& outputs)
       : inputs_(inputs),
         problem_(inputs.problem()),
         error_terms_(inputs.error_terms()),
+        terms_(error_terms_ ? Terms::All : Terms::None),
         tasks_(tasks),
         outputs_(outputs),
         r_(inputs.dropout_scale()),
         scale_inv_(inputs.scalar(Port::DropoutScaleInv, problem_.dropout == Dropout::Philox ? 1 / r_ : 1)),
         scores_(inputs),
         dk_(outputs.dk, error_terms_),
-        dv_(outputs.dv, error_terms_) {}
+        dv_(outputs.dv, error_terms_),
+        weight_terms_(inputs, p_, ds_) {}
 
   void operator()(int64_t index) {
     for (const Head head : tasks_[index]) run_head(head);
@@ -80,7 +79,7 @@ class BackwardWorker {
 
   void load(Head head) {
     head_ = head;
-    if (scores_.select(head)) k_.load(scores_.keys(), error_terms_);
+    if (scores_.select(head)) k_.load(scores_.keys(), terms_);
     const auto read = [&](Port port, Head of, int64_t rows, double factor) -> const Matrix<double>& {
       scratch_.reshape(rows, problem_.layout(port).shape[3]);
       inputs_.read_rows(port, of, 0, factor, scratch_);
@@ -90,14 +89,14 @@ class BackwardWorker {
     const int64_t keys = problem_.keys[head.batch];
     if (const Head v_head{head.batch, problem_.v_head_of(head.index)}; v_head != v_head_) {
       v_head_ = v_head;
-      v_.load(read(Port::V, v_head, keys, 1));
+      v_.load(read(Port::V, v_head, keys, 1), problem_, head.batch);
     }
-    q_.load(read(Port::Q, head, queries, problem_.scale), error_terms_);
+    q_.load(read(Port::Q, head, queries, problem_.scale), terms_);
     specified_ = all_finite(scratch_) && scores_.keys_are_finite() && v_.is_finite();
 
     do_rows_.reshape(queries, problem_.v_dim);
     inputs_.read_rows(Port::DO, head, 0, 1, do_rows_);
-    do_.load(do_rows_, error_terms_);
+    do_.load(do_rows_, terms_);
     const Matrix<double>& o = read(Port::O, head, queries, 1);
     specified_ = specified_ && all_finite(do_rows_) && all_finite(o);
 
@@ -118,13 +117,10 @@ class BackwardWorker {
     const KeyRange keys = scores_.multiply(first_row, rows, p_.values);
     scratch_.reshape(rows, problem_.v_dim);
     for (int64_t row = 0; row < rows; ++row) std::ranges::copy(do_rows_[first_row + row], scratch_[row].begin());
-    v_.multiply(scratch_, keys, ds_.values);
-    if (error_terms_) {
-      p_.reset_terms();
-      ds_.reset_terms();
-      dq_summaries_.assign(rows, {});
-    }
+    v_.multiply(scratch_, 1, keys, ds_.values);
+    if (error_terms_) weight_terms_.begin_block(ds_unit_, keys.begin);
     for (int64_t row = 0; row < rows; ++row) run_row(row, first_row + row);
+    if (error_terms_) weight_terms_.end_block(dk_.tallies(), dv_.tallies());
     if (!keys.empty()) {
       do_.add_transposed_product(p_, first_row, dv_.sums(), keys.begin);
       q_.add_transposed_product(ds_, first_row, dk_.sums(), keys.begin);
@@ -155,17 +151,12 @@ class BackwardWorker {
     if (outputs_.dsink) add_dsink(row, stats);
     if (error_terms_ || outputs_.dbias) visit_weights(row);
     for (size_t at = 0; at < row.p.size(); ++at) {
-      row.dp[at] = ds_of(row, at);
+      row.dp[at] = r_ * row.p[at] * (mask_[at] * row.dp[at] - row.e);
       row.p[at] *= mask_[at] * r_;
     }
-    if (!problem_.attributes().softcap) return;
-    for (size_t at = 0; at < row.p.size(); ++at) row.dp[at] *= softcap_slope(at);
+    const std::span<const double> tanh = scores_.tanh_values();
+    for (size_t at = 0; at < tanh.size(); ++at) row.dp[at] *= 1 - tanh[at] * tanh[at];
   }
-
-  double ds_of(const Row& row, size_t at) const { return r_ * row.p[at] * (mask_[at] * row.dp[at] - row.e); }
-  double softcap_slope(size_t at) const { return 1 - scores_.tanh_values()[at] * scores_.tanh_values()[at]; }
-  // The error of a dot product with a row of dO, in unit roundoffs. The floor stands for flushed subnormals.
-  double dot_error(double size) const { return (problem_.v_dim + kRoundingSteps) * (size + 0x1p-102); }
 
   void add_dsink(const Row& row, double stats) {
     const double sink = inputs_.scalar(Port::Sink, -INFINITY, {0, head_.index});
@@ -175,66 +166,24 @@ class BackwardWorker {
     outputs_.dsink.add({0, head_.index, 0, 0}, -p * do_dot_o_[row.query],
                        {.count = 1,
                         .error = {.score = kRoundingSteps * (1 + std::abs(stats) + std::abs(sink))},
-                        .cancellation = dot_error(std::max<double>(p, kMagnitudeFloor) * size)});
+                        .cancellation = dot_error(problem_, std::max<double>(p, kMagnitudeFloor) * size)});
   }
 
-  // The slow path, weight by weight: dBias and the error terms.
+  // dBias and the error terms, before P and dP are overwritten.
   void visit_weights(const Row& row) {
-    const std::optional<float> softcap = problem_.attributes().softcap;
-    const double slope_error = softcap ? kRoundingSteps + 2 * row.error.score / *softcap : 0;
-    // Kernels round P before or after applying r, and dS before or after applying the scale.
-    const SubnormalRange p_range = weight_subnormals(inputs_.type());
-    const SubnormalRange ds_range = weight_subnormals(inputs_.type(), std::min(1.0, std::abs(problem_.scale)));
-    RowTallies tallies{.bin_shift = RepeatTally::bin_shift(inputs_.type())};
-    for (size_t at = 0; at < row.p.size(); ++at) {
+    const WeightRow weights{row.in_block, row.scores.first_column, row.p,    row.dp, mask_, scores_.tanh_values(),
+                            row.e,        dp_sizes_[row.query],    row.error};
+    if (error_terms_) weight_terms_.add_row(weights, dk_.summaries(), dv_.summaries());
+    for (size_t at = 0; at < row.p.size() && outputs_.dbias; ++at) {
       if (row.p[at] == 0) continue;
+      const ScoreGradient ds = weight_terms_.score_gradient(weights, at);
       const int64_t key = row.scores.keys.begin + static_cast<int64_t>(at);
-      const double ds = ds_of(row, at);
-      const double g = softcap ? ds * softcap_slope(at) : ds;
-      const double lost_p = loss_if_subnormal(row.p[at], p_range) * std::max(1.0, std::abs(r_));
-      const double dp_size = std::max(1.0, std::abs(mask_[at])) * dp_sizes_[row.query];
-      WeightSummary of_ds{.count = 1,
-                          .error = row.error,
-                          .subnormal_loss = lost_p * std::abs(mask_[at] * row.dp[at] - row.e),
-                          .cancellation = dot_error(std::abs(r_) * std::max(row.p[at], 0x1p-60) * dp_size)};
-      WeightSummary of_g = of_ds;
-      of_ds.subnormal_loss += loss_if_subnormal(ds, ds_range);
-      if (outputs_.dbias) outputs_.dbias.add({head_.batch, head_.index, row.query, key}, ds, of_ds);
-      if (!error_terms_) continue;
-      of_g.subnormal_loss += loss_if_subnormal(g, ds_range);
-      of_g.cancellation += slope_error * std::abs(ds);
-      dq_summaries_[row.in_block].add(of_g);
-      dk_.summary(key).add(of_g);
-      dv_.summary(key).add({.count = 1, .error = row.error, .subnormal_loss = lost_p * std::abs(mask_[at])});
-      measure_weights(row, at, g, tallies);
+      outputs_.dbias.add({head_.batch, head_.index, row.query, key}, ds.value, ds.summary);
     }
   }
 
-  struct RowTallies {
-    int bin_shift;
-    RepeatTally of_p;
-    RepeatTally of_g;
-  };
-
-  // One array of squares serves both dQ, which sums along a row, and dK, which sums down a column, and dS may be made
-  // from a rounded P. So it counts the most repeats that any of these finds.
-  void measure_weights(const Row& row, size_t at, double g, RowTallies& tallies) {
-    const int64_t key = row.scores.keys.begin + static_cast<int64_t>(at);
-    const int64_t column = row.scores.first_column + static_cast<int64_t>(at);
-    const int shift = tallies.bin_shift;
-    const float p_size = floored_magnitude(row.p[at]);
-    const float g_size = floored_magnitude(g / ds_unit_);
-    const float g_repeats = std::max({tallies.of_p.add(p_size, shift), tallies.of_g.add(g_size, shift),
-                                      dk_.tally_of_p(key).add(p_size, shift), dk_.tally_of_ds(key).add(g_size, shift)});
-    ds_.magnitudes[row.in_block][column] = g_size;
-    ds_.squares[row.in_block][column] = g_repeats * floored_square(g_size);
-    const auto kept = static_cast<float>(std::abs(mask_[at] * r_));
-    p_.magnitudes[row.in_block][column] = p_size * kept;
-    p_.squares[row.in_block][column] = dv_.tally_of_p(key).add(p_size, shift) * floored_square(p_size * kept);
-  }
-
   void store_dq(int64_t first_row, int64_t rows, KeyRange keys) {
-    dq_.reset(rows, problem_.qk_dim, error_terms_);
+    dq_.reset(rows, problem_.qk_dim, terms_);
     if (error_terms_) {
       dq_terms_.reset(rows, problem_.qk_dim);
       sum_dq_in_tiles(keys);
@@ -245,7 +194,8 @@ class BackwardWorker {
     for (int64_t row = 0; row < rows; ++row) {
       const std::span<double> dq = outputs_.dq->row(first + row);
       for (size_t x = 0; x < dq.size(); ++x) dq[x] = specified_ ? problem_.scale * dq_.values[row][x] : NAN;
-      if (error_terms_) dq_terms_.add_product(row, {dq_, row, k_, ds_unit_, problem_.scale}, dq_summaries_[row]);
+      if (error_terms_)
+        dq_terms_.add_product(row, {dq_, row, k_, ds_unit_, problem_.scale}, weight_terms_.dq_summary(row));
     }
     if (error_terms_) dq_terms_.store(outputs_.dq->terms, first);
   }
@@ -270,6 +220,7 @@ class BackwardWorker {
   const Inputs& inputs_;
   const Problem& problem_;
   bool error_terms_;
+  Terms terms_;
   std::span<const Task> tasks_;
   Outputs& outputs_;
   double r_;
@@ -295,7 +246,7 @@ class BackwardWorker {
   Planes p_;
   Planes ds_;
   Planes dq_;
-  std::vector<WeightSummary> dq_summaries_;
+  BackwardWeightTerms weight_terms_;
   GradientTerms dq_terms_;
   std::vector<double> mask_;
   Matrix<double> scratch_;

@@ -52,6 +52,7 @@ class ForwardWorker {
     }
     gain_ = inputs.dropout_scale() * inputs.scalar(Port::ScaleO, 1);
     subnormals_ = weight_subnormals(inputs.type(), quantiser_ ? quantiser_->scale : 1);
+    lowest_normal_exponent_ = std::isnormal(subnormals_.normal) ? portable_log(subnormals_.normal) : INFINITY;
   }
 
   void operator()(int64_t index) {
@@ -80,15 +81,19 @@ class ForwardWorker {
     value_rows_.reshape(problem_.keys[head.batch], problem_.v_dim);
     inputs_.read_rows(Port::V, v_head, 0, inputs_.scalar(Port::DescaleV, 1, v_head), value_rows_);
     values_are_finite_ = all_finite(value_rows_);
-    values_.load(value_rows_, inputs_.error_terms());
+    // On long rows the magnitudes matter little, and an estimate saves a matrix product.
+    constexpr int64_t kMostKeysForMagnitudes = 1024;
+    terms_ = value_rows_.rows() <= kMostKeysForMagnitudes ? Terms::All : Terms::Squares;
+    if (!inputs_.error_terms()) terms_ = Terms::None;
+    values_.load(value_rows_, terms_);
   }
 
   void run_block(int64_t first_row, int64_t rows) {
     const KeyRange keys = scores_.multiply(first_row, rows, weights_.values);
-    if (inputs_.error_terms()) weights_.reset_terms();
+    weights_.reset_terms(terms_);
     rows_.clear();
     for (int64_t row = 0; row < rows; ++row) rows_.push_back(softmax(row, first_row + row));
-    sums_.reset(rows, problem_.v_dim, inputs_.error_terms());
+    sums_.reset(rows, problem_.v_dim, terms_);
     values_.add_product(weights_, {0, keys.begin, keys.end - keys.begin}, sums_);
     for (int64_t row = 0; row < rows; ++row) {
       store_output(row, first_row + row);
@@ -124,7 +129,8 @@ class ForwardWorker {
   SoftmaxTerms describe_scores(int64_t row_in_block, const ScoreRow& row, double max) const {
     SoftmaxTerms terms{.count = static_cast<double>(row.scores.size()),
                        .error = scores_.error(row_in_block, row, max),
-                       .periodic = is_periodic(row.scores, inputs_.type())};
+                       .periodic = is_periodic(row.scores, inputs_.type()),
+                       .lowest_exponent = row.extremes.lowest - max};
     const auto peak = std::find(row.scores.begin(), row.scores.end(), row.extremes.highest);
     if (peak != row.scores.end() && *peak != -INFINITY) terms.peak = peak - row.scores.begin();
     return terms;
@@ -132,16 +138,22 @@ class ForwardWorker {
 
   void describe_weights(int64_t row_in_block, const ScoreRow& row, SoftmaxTerms& terms) {
     const std::span<const double> e = row.scores;
-    const std::span<float> magnitudes = weights_.magnitudes[row_in_block].subspan(row.first_column, e.size());
+    const VectorKernels& kernels = vector_kernels();
+    magnitudes_.resize(e.size());
+    const std::span<float> magnitudes =
+        terms_ == Terms::All ? weights_.magnitudes[row_in_block].subspan(row.first_column, e.size()) : magnitudes_;
     float* const squares = weights_.squares[row_in_block].data() + row.first_column;
-    vector_kernels().measure(e, magnitudes.data());
-    terms.root_squares = std::sqrt(square_with_repeats(magnitudes, RepeatTally::bin_shift(inputs_.type()), squares));
-    terms.subnormal_loss = vector_kernels().subnormal_loss(e, subnormals_);
+    RepeatTally tally;
+    kernels.measure(e, magnitudes.data());
+    kernels.count_repeats(magnitudes, bin_shift(inputs_.type()), tally, squares);
+    terms.root_squares = std::sqrt(kernels.square(magnitudes, squares));
+    terms.peak_repeats = squares[terms.peak] / floored_square(magnitudes[terms.peak]);
+    terms.subnormal_loss = terms.lowest_exponent < lowest_normal_exponent_ ? kernels.subnormal_loss(e, subnormals_) : 0;
     terms.peak_e = e[terms.peak];
     terms.peak_underflows = terms.peak_e < subnormals_.normal;
     // The floor keeps a peak far below the sink inside the bound when the scores themselves are uncertain.
     terms.peak_weight = std::max<double>(terms.peak_e, kMagnitudeFloor) * (mask_.empty() ? 1 : mask_[terms.peak]);
-    magnitudes[terms.peak] = 0;
+    magnitudes[terms.peak] = squares[terms.peak] = 0;
     for (size_t at = 0; at < mask_.size(); ++at) {
       const auto kept = static_cast<float>(std::abs(mask_[at]));
       magnitudes[at] *= kept;
@@ -167,16 +179,32 @@ class ForwardWorker {
     if (requantised != 1) {
       for (double& numerator : numerators) numerator /= requantised;
     }
-    store_output_terms(row.terms,
-                       {.sum = row.sum,
-                        .gain = gain_ * requantised,
-                        .saturates = quantiser_ && std::abs(quantiser_->scale) > format_of(quantiser_->type).largest(),
-                        .numerators = numerators,
-                        .magnitudes = sums_.magnitudes[row_in_block],
-                        .squares = sums_.squares[row_in_block],
-                        .peak_values = value_rows_[row.first_key + row.terms.peak],
-                        .largest_values = values_.largest()},
-                       outputs_.o->terms, position);
+    store_output_terms(
+        row.terms,
+        {.sum = row.sum,
+         .gain = gain_ * requantised,
+         .saturates = quantiser_ && std::abs(quantiser_->scale) > format_of(quantiser_->type).largest(),
+         .numerators = numerators,
+         .magnitudes = terms_ == Terms::All ? sums_.magnitudes[row_in_block] : estimate_magnitudes(row_in_block),
+         .squares = sums_.squares[row_in_block],
+         .peak_values = value_rows_[row.first_key + row.terms.peak],
+         .largest_values = values_.largest()},
+        outputs_.o->terms, position);
+  }
+
+  // The least of three upper bounds on the sum of |weight * v| without the peak.
+  std::span<float> estimate_magnitudes(int64_t row_in_block) {
+    const Row& row = rows_[row_in_block];
+    const SoftmaxTerms& terms = row.terms;
+    const double all_largest = terms.largest_mask * (row.sum - terms.peak_e + terms.count * 0x1p-52);
+    const double heaviest = terms.largest_mask * std::max<double>(terms.peak_e, kMagnitudeFloor);
+    const std::span<const float> squares = sums_.squares[row_in_block];
+    magnitudes_.resize(squares.size());
+    for (size_t x = 0; x < squares.size(); ++x) {
+      const double estimate = std::min(std::sqrt(terms.count * squares[x]), heaviest * values_.totals()[x]);
+      magnitudes_[x] = static_cast<float>(std::min(estimate, all_largest));
+    }
+    return magnitudes_;
   }
 
   void store_statistics(const Row& row, int64_t query) const {
@@ -198,6 +226,7 @@ class ForwardWorker {
   std::optional<Quantiser> quantiser_;
   double gain_ = 1;
   SubnormalRange subnormals_{};
+  double lowest_normal_exponent_ = 0;
 
   Head head_;
   Head v_head_;
@@ -205,12 +234,14 @@ class ForwardWorker {
   Scores scores_;
   Matrix<double> value_rows_;
   bool values_are_finite_ = true;
+  Terms terms_ = Terms::None;
   Operand values_;
 
   Planes weights_;
   Planes sums_;
   std::vector<Row> rows_;
   std::vector<double> mask_;
+  std::vector<float> magnitudes_;
 };
 
 // Pad rows and empty rows keep these values (rule 8), and terms of zero.

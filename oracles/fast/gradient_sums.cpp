@@ -9,10 +9,10 @@ void KeyGradient::begin_query_head(Head head, int64_t keys) {
     keys_ = keys;
     if (error_terms_) {
       terms_.reset(keys, output_->columns);
-      tallies_.assign(2 * keys, {});
+      tallies_.assign(keys, {});
     }
   }
-  sums_.reset(keys, output_->columns, error_terms_);
+  sums_.reset(keys, output_->columns, error_terms_ ? Terms::All : Terms::None);
   if (error_terms_) summaries_.assign(keys, {});
 }
 

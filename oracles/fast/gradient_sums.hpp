@@ -14,9 +14,8 @@ class KeyGradient {
   void begin_query_head(Head head, int64_t keys);
   Planes& sums() { return sums_; }
   // Only with error terms. A tally lasts as long as its group.
-  WeightSummary& summary(int64_t key) { return summaries_[key]; }
-  RepeatTally& tally_of_p(int64_t key) { return tallies_[2 * key]; }
-  RepeatTally& tally_of_ds(int64_t key) { return tallies_[2 * key + 1]; }
+  std::span<WeightSummary> summaries() { return summaries_; }
+  std::span<RepeatTally> tallies() { return tallies_; }
   void end_query_head(const Operand& operand, double unit, bool specified);
   void end_group();
 

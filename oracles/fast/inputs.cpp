@@ -77,16 +77,4 @@ void Inputs::draw_dropout_mask(Head head, int64_t row, int64_t first_key, std::s
   }
 }
 
-double dot(std::span<const double> a, std::span<const double> b) {
-  std::array<double, 8> sums{};
-  size_t at = 0;
-  for (; at + sums.size() <= a.size(); at += sums.size()) {
-    for (size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += a[at + lane] * b[at + lane];
-  }
-  double total = 0;
-  for (; at < a.size(); ++at) total += a[at] * b[at];
-  for (const double sum : sums) total += sum;
-  return total;
-}
-
 }  // namespace attest::fast

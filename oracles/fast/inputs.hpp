@@ -1,8 +1,6 @@
 // A problem's inputs as the fast oracle reads them: rows of doubles, with scales applied.
 #pragma once
 
-#include <cmath>
-
 #include "attest/oracles/fast/matrix.hpp"
 #include "attest/oracles/oracle.hpp"
 
@@ -45,8 +43,5 @@ class Inputs {
   const OracleOptions& options_;
   double dropout_scale_ = 1;
 };
-
-double dot(std::span<const double> a, std::span<const double> b);
-inline double norm(std::span<const double> values) { return std::sqrt(dot(values, values)); }
 
 }  // namespace attest::fast

@@ -17,7 +17,8 @@ constexpr int64_t whole_panels(int64_t columns) {
   return (columns + kPanelWidth<T> - 1) / kPanelWidth<T> * kPanelWidth<T>;
 }
 
-// Rows an odd number of cache lines apart, so that a column spreads over the cache's sets.
+// Rows have room for whole groups, and lie an odd number of cache lines apart, so that a column spreads over the
+// cache's sets.
 template <class T>
 class Matrix {
  public:
@@ -25,7 +26,7 @@ class Matrix {
   void reshape(int64_t rows, int64_t columns) {
     rows_ = rows;
     columns_ = columns;
-    stride_ = whole_panels<T>(columns) | kPanelWidth<T>;
+    stride_ = static_cast<int64_t>((columns + kGroup - 1) / kGroup * kGroup) | kPanelWidth<T>;
     if (std::ssize(storage_) < rows * stride_) storage_.resize(rows * stride_);
   }
   void reset(int64_t rows, int64_t columns) {

@@ -15,24 +15,36 @@ double alibi_slope(int64_t head, int64_t heads) {
   return std::ldexp(portable_exp((exponent - whole) * std::numbers::ln2), static_cast<int>(whole));
 }
 
-}  // namespace
-
-void TransposedRows::load(const Matrix<double>& rows) {
-  panels_.reshape(rows.columns(), rows.rows());
-  norms_.resize(rows.rows());
-  for (int64_t key = 0; key < rows.rows(); ++key) {
-    panels_.set_column(key, rows[key]);
-    norms_[key] = norm(rows[key]);
-  }
-  is_finite_ = std::ranges::all_of(norms_, [](double size) { return std::isfinite(size); });
+// It must not depend on the sample or the layout, which change no bit.
+bool suits_integers(const Problem& problem, int64_t batch) {
+  const auto is_narrow = [&](Port port) { return !problem.has(port) || size_of(problem.layout(port).type) <= 2; };
+  return std::min(problem.queries[batch], problem.keys[batch]) >= 128 && problem.qk_dim >= 32 &&
+         std::ranges::all_of(std::array{Port::Q, Port::K, Port::V, Port::DO}, is_narrow);
 }
 
-void TransposedRows::multiply(const Matrix<double>& left, KeyRange keys, Matrix<double>& result) const {
+}  // namespace
+
+void TransposedRows::load(const Matrix<double>& rows, const Problem& problem, int64_t batch) {
+  norms_.resize(rows.rows());
+  for (int64_t key = 0; key < rows.rows(); ++key) norms_[key] = norm(rows[key]);
+  is_finite_ = std::ranges::all_of(norms_, [](double size) { return std::isfinite(size); });
+  as_integers_ = is_finite_ && suits_integers(problem, batch) && integers_.load(rows);
+  if (as_integers_) return;
+  panels_.reshape(rows.columns(), rows.rows());
+  for (int64_t key = 0; key < rows.rows(); ++key) panels_.set_column(key, rows[key]);
+}
+
+void TransposedRows::multiply(const Matrix<double>& left, double factor, KeyRange keys, Matrix<double>& result) {
   result.reshape(left.rows(), keys.end - keys.begin);
+  if (as_integers_) return integers_.multiply(left, factor, keys, result);
+  scaled_left_.reshape(left.rows(), left.columns());
+  for (int64_t row = 0; row < left.rows(); ++row) {
+    std::ranges::transform(left[row], scaled_left_[row].begin(), [factor](double value) { return value * factor; });
+  }
   vector_kernels().multiply_doubles({.rows = left.rows(),
                                      .columns = whole_panels<double>(result.columns()),
                                      .depth = left.columns(),
-                                     .left = left[0].data(),
+                                     .left = scaled_left_[0].data(),
                                      .left_row_stride = left.stride(),
                                      .left_depth_stride = 1,
                                      .right = panels_.at(0, keys.begin),
@@ -63,13 +75,13 @@ bool Scores::select(Head head) {
   const Problem& problem = inputs_.problem();
   const Head k_head{head.batch, problem.k_head_of(head.index)};
   head_ = head;
-  query_factor_ = problem.scale * inputs_.scalar(Port::DescaleQ, 1, k_head);
+  factor_ = problem.scale * inputs_.scalar(Port::DescaleQ, 1, k_head) * inputs_.scalar(Port::DescaleK, 1, k_head);
   alibi_slope_ = problem.attributes().alibi_mask ? alibi_slope(head.index, problem.q_heads) : 0;
   if (k_head == k_head_) return false;
   k_head_ = k_head;
   keys_.reshape(problem.keys[head.batch], problem.qk_dim);
-  inputs_.read_rows(Port::K, k_head, 0, inputs_.scalar(Port::DescaleK, 1, k_head), keys_);
-  transposed_keys_.load(keys_);
+  inputs_.read_rows(Port::K, k_head, 0, 1, keys_);
+  transposed_keys_.load(keys_, problem, head.batch);
   return true;
 }
 
@@ -77,11 +89,11 @@ KeyRange Scores::multiply(int64_t first_row, int64_t rows, Matrix<double>& block
   const Problem& problem = inputs_.problem();
   first_row_ = first_row;
   // Both edges of the band only ever move right.
-  block_keys_ = {problem.visible_keys(head_.batch, first_row).begin / kPanelWidth<double> * kPanelWidth<double>,
+  block_keys_ = {problem.visible_keys(head_.batch, first_row).begin / int64_t{kGroup} * int64_t{kGroup},
                  problem.visible_keys(head_.batch, first_row + rows - 1).end};
   queries_.reshape(rows, problem.qk_dim);
-  inputs_.read_rows(Port::Q, head_, first_row, query_factor_, queries_);
-  transposed_keys_.multiply(queries_, block_keys_, block);
+  inputs_.read_rows(Port::Q, head_, first_row, 1, queries_);
+  transposed_keys_.multiply(queries_, factor_, block_keys_, block);
   return block_keys_;
 }
 
@@ -135,7 +147,7 @@ ScoreError Scores::error(int64_t row_in_block, const ScoreRow& row, double shift
   // A key further below the shift has a weight that kMagnitudeFloor covers many times over.
   constexpr double kRelevantDepth = 64;
   const Problem& problem = inputs_.problem();
-  const double products = norm(queries_[row_in_block]) * transposed_keys_.largest_norm(row.keys);
+  const double products = std::abs(factor_) * norm(queries_[row_in_block]) * transposed_keys_.largest_norm(row.keys);
   // Kernels may add slope * key and leave out the term that is the same along the row.
   const double alibi = alibi_slope_ * static_cast<double>(first_row_ + row_in_block);
   const double depth = std::clamp(shift - row.extremes.lowest, 0.0, kRelevantDepth);

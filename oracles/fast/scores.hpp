@@ -2,20 +2,24 @@
 #pragma once
 
 #include "attest/oracles/fast/inputs.hpp"
+#include "attest/oracles/fast/integer_products.hpp"
 
 namespace attest::fast {
 
 // The rows of K or V of one head, laid out for products of the form rows * transpose(these).
 class TransposedRows {
  public:
-  void load(const Matrix<double>& rows);
-  // `keys` starts on a panel.
-  void multiply(const Matrix<double>& left, KeyRange keys, Matrix<double>& result) const;
+  void load(const Matrix<double>& rows, const Problem& problem, int64_t batch);
+  // Times `factor`. `keys` starts on a group.
+  void multiply(const Matrix<double>& left, double factor, KeyRange keys, Matrix<double>& result);
   double largest_norm(KeyRange keys) const;
   bool is_finite() const { return is_finite_; }
 
  private:
+  bool as_integers_ = false;
+  IntegerProducts integers_;
   Panels<double> panels_;
+  Matrix<double> scaled_left_;
   std::vector<double> norms_;
   bool is_finite_ = true;
 };
@@ -70,11 +74,11 @@ class Scores {
   const Inputs& inputs_;
   Head head_;
   Head k_head_;
-  double query_factor_ = 1;
+  double factor_ = 1;  // the scale and the descales
   double alibi_slope_ = 0;
   Matrix<double> keys_;
   TransposedRows transposed_keys_;
-  Matrix<double> queries_;  // scaled
+  Matrix<double> queries_;
   int64_t first_row_ = 0;
   KeyRange block_keys_;
   std::vector<double> tanh_values_;

@@ -47,7 +47,8 @@ void store_output_terms(const SoftmaxTerms& row, const OutputRow& output, ErrorT
     // A change in a weight acts on v if only the numerator sees it, and on v - O if the denominator does too.
     const double centred_tail = tail + std::max(0.0, output.sum - row.peak_e) * size;
     const double magnitude = std::max(std::abs(peak) + tail, std::abs(peak - row.peak_e * mean) + centred_tail);
-    const double spread = std::sqrt(output.squares[x]) * output.largest_values[x] + row.root_squares * size;
+    const double tail_squares = output.squares[x] * output.largest_values[x] * output.largest_values[x];
+    const double spread = std::sqrt(tail_squares + row.peak_repeats * peak * peak) + row.root_squares * size;
     const double lost = row.subnormal_loss * (row.largest_mask * output.largest_values[x] + size);
     magnitudes[x] = round_up(unit * magnitude);
     spreads[x] = round_up(unit * (row.periodic ? magnitude : spread));

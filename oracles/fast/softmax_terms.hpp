@@ -11,9 +11,11 @@ struct SoftmaxTerms {
   double count = 0;
   ScoreError error;
   bool periodic = false;
-  int64_t peak = -1;        // the key with the highest score, counted from the first visible one; -1 if none
-  double peak_e = 0;        // its weight in the denominator
-  double peak_weight = 0;   // and in the numerator, after dropout
+  double lowest_exponent = 0;
+  int64_t peak = -1;       // the key with the highest score, counted from the first visible one; -1 if none
+  double peak_e = 0;       // its weight in the denominator
+  double peak_weight = 0;  // and in the numerator, after dropout
+  double peak_repeats = 1;
   double largest_mask = 1;  // of dropout
   double root_squares = 0;  // of e, with repeats
   double subnormal_loss = 0;
@@ -34,7 +36,7 @@ struct OutputRow {
   bool saturates;  // rule 14 clips e * scale_s, and which weights it clips depends on the running maximum
   std::span<const double> numerators;  // sum(e * M * v)
   std::span<const float> magnitudes;   // without the peak
-  std::span<const float> squares;
+  std::span<const float> squares;      // likewise
   std::span<const double> peak_values;
   std::span<const double> largest_values;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -34,6 +35,21 @@ HWY_INLINE V fused(V a, V b, V c) {
   return V(std::fma(a.raw, b.raw, c.raw));
 #else
   return hn::MulAdd(a, b, c);
+#endif
+}
+
+using Integers = hn::Vec<hn::ScalableTag<int32_t>>;
+
+// Sums wrap, because the padding of a panel holds arbitrary numbers.
+HWY_INLINE Integers fused(Integers a, Integers b, Integers c) {
+#if HWY_TARGET == HWY_SCALAR
+  const int64_t low = static_cast<int16_t>(a.raw) * static_cast<int16_t>(b.raw);
+  return Integers(static_cast<int32_t>(low + (a.raw >> 16) * (b.raw >> 16) + c.raw));
+#else
+  constexpr hn::ScalableTag<int16_t> kHalves;
+  Integers unused_on_x86 = c;
+  return hn::ReorderWidenMulAccumulate(hn::ScalableTag<int32_t>(), hn::BitCast(kHalves, a), hn::BitCast(kHalves, b), c,
+                                       unused_on_x86);
 #endif
 }
 
@@ -122,9 +138,6 @@ void multiply(const Product<T>& product) {
   product.left_depth_stride == 1 ? multiply_blocks<T, false>(product) : multiply_blocks<T, true>(product);
 }
 
-// Rows are walked in groups of a fixed size, and sums keep one partial sum per place in the group, so that the order
-// of additions does not depend on the width of a vector.
-constexpr size_t kGroup = 16;
 constexpr size_t kGroupVectors = kGroup / kLanes;
 
 // Calls visit(group) on whole groups; the last is a copy, filled up with `filler`.
@@ -152,6 +165,62 @@ HWY_INLINE double sum_of(std::span<T> values, double filler, Map map) {
   std::array<double, kGroup> places;
   for (size_t v = 0; v < kGroupVectors; ++v) hn::StoreU(sums[v], kDoubles, places.data() + v * kLanes);
   return std::accumulate(places.begin(), places.end(), 0.0);
+}
+
+template <class T>
+HWY_INLINE Doubles load_widened(const T* values) {
+  return hn::PromoteTo(kDoubles, hn::LoadU(hn::Rebind<T, decltype(kDoubles)>(), values));
+}
+
+HWY_INLINE void sum_group(const RowSum& sum, size_t at, Doubles (&group)[kGroupVectors]) {
+  for (Doubles& vector : group) vector = all(0);
+#pragma GCC unroll 1
+  for (const Residual& residual : sum.residuals) {
+    const float* row = sum.rows + residual.index * sum.stride + at;
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kGroupVectors; ++v) {
+      group[v] = fused(all(residual.value), load_widened(row + v * kLanes), group[v]);
+    }
+  }
+}
+
+void sum_rows(const RowSum& sum, std::span<double> result) {
+  const RowSum local = sum;
+  for (size_t at = 0; at < result.size(); at += kGroup) {
+    Doubles group[kGroupVectors];
+    sum_group(local, at, group);
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kGroupVectors; ++v) hn::StoreU(group[v], kDoubles, result.data() + at + v * kLanes);
+  }
+}
+
+void join_products(const ProductParts& shared, std::span<double> result) {
+  const ProductParts parts = shared;
+  for (size_t first = 0; first < result.size(); first += kGroup) {
+    Doubles own[kGroupVectors];
+    sum_group(parts.own_residuals, first, own);
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kGroupVectors; ++v) {
+      const size_t at = first + v * kLanes;
+      double of_keys[kLanes];
+      for (size_t lane = 0; lane < kLanes; ++lane) {
+        of_keys[lane] = parts.key_residuals[(at + lane) * parts.key_residual_stride];
+      }
+      const Doubles whole = load_widened(parts.whole + at);
+      const Doubles sum = fused(whole * hn::LoadU(kDoubles, parts.key_units + at), all(parts.unit),
+                                own[v] + hn::LoadU(kDoubles, of_keys));
+      hn::StoreU(sum * all(parts.factor), kDoubles, result.data() + at);
+    }
+  }
+}
+
+double dot(std::span<const double> a, std::span<const double> b) {
+  const size_t whole = a.size() / kGroup * kGroup;
+  double sum = sum_of(a.first(whole), 0, [&](const double* at) HWY_ATTR {
+    return hn::LoadU(kDoubles, at) * hn::LoadU(kDoubles, b.data() + (at - a.data()));
+  });
+  for (size_t at = whole; at < a.size(); ++at) sum += a[at] * b[at];
+  return sum;
 }
 
 Extremes extremes(std::span<const double> values) {
@@ -235,6 +304,27 @@ double subnormal_loss(std::span<const double> values, SubnormalRange range) {
   });
 }
 
+void count_repeats(std::span<const float> magnitudes, int bin_shift, RepeatTally& tally, float* repeats) {
+  constexpr size_t kRun = 64;  // weights between updates of what chance explains
+  for (size_t first = 0; first < magnitudes.size(); first += kRun) {
+    const std::span<const float> run = magnitudes.subspan(first, std::min(kRun, magnitudes.size() - first));
+    const float mean = static_cast<float>(tally.seen - tally.bins.back()) / RepeatTally::kBins;
+    const auto by_chance = static_cast<int32_t>(mean + 2 * std::sqrt(mean));
+    tally.seen += static_cast<int32_t>(run.size());
+    uint32_t bins[kRun];
+    int32_t earlier[kRun];
+    for (size_t at = 0; at < run.size(); ++at) {
+      const uint32_t bin = (std::bit_cast<uint32_t>(run[at]) >> bin_shift) % RepeatTally::kBins;
+      bins[at] = run[at] > kMagnitudeFloor ? bin : RepeatTally::kBins;
+    }
+    for (size_t at = 0; at < run.size(); ++at) earlier[at] = tally.bins[bins[at]]++;
+    for (size_t at = 0; at < run.size(); ++at) {
+      const int32_t excess = bins[at] < RepeatTally::kBins ? earlier[at] - by_chance : 0;
+      repeats[first + at] = std::max(repeats[first + at], static_cast<float>(1 + 2 * std::max(excess, 0)));
+    }
+  }
+}
+
 double square(std::span<const float> magnitudes, float* repeats) {
   for (size_t at = 0; at < magnitudes.size(); ++at) repeats[at] *= floored_square(magnitudes[at]);
   std::array<float, kGroup> places{};
@@ -248,8 +338,9 @@ double square(std::span<const float> magnitudes, float* repeats) {
   return sum;
 }
 
-constexpr VectorKernels kKernels{multiply<double>, multiply<float>, extremes, exponentiate, tanh,
-                                 measure,          subnormal_loss,  square};
+constexpr VectorKernels kKernels{
+    multiply<double>, multiply<float>, multiply<int32_t>, sum_rows, join_products, dot, extremes, exponentiate, tanh,
+    measure,          subnormal_loss,  count_repeats,     square};
 
 }  // namespace
 }  // namespace attest::fast::HWY_NAMESPACE

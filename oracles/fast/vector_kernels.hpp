@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <span>
@@ -29,6 +30,43 @@ struct Product {
   T* result;
   int64_t result_stride;
   bool accumulate;
+};
+
+// Rows are walked in groups of this size, and sums keep one partial sum per place in the group, so that the order of
+// additions does not depend on the width of a vector.
+inline constexpr size_t kGroup = 16;
+
+struct Residual {
+  int64_t index;
+  double value;
+};
+
+// The sum of value * rows[index] over some residuals.
+struct RowSum {
+  std::span<const Residual> residuals;
+  const float* rows;
+  int64_t stride;
+};
+
+// The parts of one row of IntegerProducts: factor * (whole * key_units * unit + own_residuals + key_residuals).
+struct ProductParts {
+  const int32_t* whole;
+  double unit;
+  const double* key_units;
+  RowSum own_residuals;
+  const double* key_residuals;
+  int64_t key_residual_stride;
+  double factor;
+};
+
+// Equal weights round alike, so their errors add up where independent ones would cancel. A tally follows the weights
+// of one sum and tells how many times each must count in the sum of squares: 1, 3, 5... along a run of equal ones,
+// which makes n^2 for n of them, and about 1 where bins fill no faster than by chance.
+struct RepeatTally {
+  static constexpr uint32_t kBins = 256;
+
+  int32_t seen = 0;
+  std::array<int32_t, kBins + 1> bins{};  // the last takes weights at or below the floor
 };
 
 struct Extremes {
@@ -61,6 +99,11 @@ inline constexpr double kLowestExponent = -600;
 struct VectorKernels {
   void (*multiply_doubles)(const Product<double>&);
   void (*multiply_floats)(const Product<float>&);
+  void (*multiply_pairs)(const Product<int32_t>&);  // each factor is two int16, and their products are added
+  // These two read and write on to the end of the last group.
+  void (*sum_rows)(const RowSum& sum, std::span<double> result);
+  void (*join_products)(const ProductParts& parts, std::span<double> result);
+  double (*dot)(std::span<const double> a, std::span<const double> b);
   Extremes (*extremes)(std::span<const double> values);  // none may be NaN
   // Replaces each x by exp(x - shift) and returns their sum.
   double (*exponentiate)(std::span<double> values, double shift);
@@ -69,12 +112,17 @@ struct VectorKernels {
   void (*measure)(std::span<const double> values, float* magnitudes);
   // The most that rounding can move the subnormal ones among the values, in sum.
   double (*subnormal_loss)(std::span<const double> values, SubnormalRange range);
+  // Raises each repeats[i] to what the tally finds. A weight's bin is the 8 bits above the lowest `bin_shift`.
+  void (*count_repeats)(std::span<const float> magnitudes, int bin_shift, RepeatTally& tally, float* repeats);
   // Replaces each repeats[i] by repeats[i] * magnitudes[i]^2, floored, and returns their sum.
   double (*square)(std::span<const float> magnitudes, float* repeats);
 };
 
 const VectorKernels* vector_kernels_for(SimdLevel level);  // null if this processor lacks the level
 inline const VectorKernels& vector_kernels() { return *vector_kernels_for(simd_level()); }
+
+inline double dot(std::span<const double> a, std::span<const double> b) { return vector_kernels().dot(a, b); }
+inline double norm(std::span<const double> values) { return std::sqrt(dot(values, values)); }
 
 // Unlike those of <cmath>, these do not vary with the host.
 double portable_exp(double x);

@@ -39,28 +39,34 @@ void add_transposed_plane(const Matrix<T>& weights, const Panels<T>& operand, in
 
 }  // namespace
 
-void Planes::reset(int64_t rows, int64_t columns, bool error_terms) {
+void Planes::reset(int64_t rows, int64_t columns, Terms terms) {
   values.reset(rows, columns);
-  if (error_terms) reset_terms();
+  reset_terms(terms);
 }
 
-void Operand::load(const Matrix<double>& rows, bool error_terms) {
-  error_terms_ = error_terms;
+void Planes::reset_terms(Terms terms) {
+  if (terms == Terms::All) magnitudes.reset(values.rows(), values.columns());
+  if (terms != Terms::None) squares.reset(values.rows(), values.columns());
+}
+
+void Operand::load(const Matrix<double>& rows, Terms terms) {
+  terms_ = terms;
   values_.reshape(rows.rows(), rows.columns());
   for (int64_t row = 0; row < rows.rows(); ++row) values_.set_row(row, rows[row]);
-  if (error_terms) load_terms(rows);
+  if (terms != Terms::None) load_terms(rows);
 }
 
 void Operand::load_terms(const Matrix<double>& rows) {
   const int64_t columns = rows.columns();
   largest_.assign(columns, 0);
+  totals_.assign(columns, 0);
   for (int64_t row = 0; row < rows.rows(); ++row) {
     for (int64_t x = 0; x < columns; ++x) largest_[x] = std::max(largest_[x], std::abs(rows[row][x]));
   }
   std::vector<double> inverses(columns);
   for (int64_t x = 0; x < columns; ++x) inverses[x] = largest_[x] > 0 ? 1 / largest_[x] : 0;
 
-  magnitudes_.reshape(rows.rows(), columns);
+  if (terms_ == Terms::All) magnitudes_.reshape(rows.rows(), columns);
   squares_.reshape(rows.rows(), columns);
   const VectorKernels& kernels = vector_kernels();
   std::vector<double> scaled(columns);
@@ -69,31 +75,25 @@ void Operand::load_terms(const Matrix<double>& rows) {
   for (int64_t row = 0; row < rows.rows(); ++row) {
     for (int64_t x = 0; x < columns; ++x) scaled[x] = rows[row][x] * inverses[x];
     kernels.measure(scaled, magnitudes.data());
+    for (int64_t x = 0; x < columns; ++x) totals_[x] += magnitudes[x];
     std::fill(squares.begin(), squares.end(), 1.0F);
     kernels.square(magnitudes, squares.data());
-    magnitudes_.set_row(row, magnitudes);
+    if (terms_ == Terms::All) magnitudes_.set_row(row, magnitudes);
     squares_.set_row(row, squares);
   }
 }
 
 void Operand::add_product(const Planes& weights, const Overlap& overlap, Planes& sums) const {
   add_plane(weights.values, overlap, values_, sums.values);
-  if (!error_terms_) return;
-  add_plane(weights.magnitudes, overlap, magnitudes_, sums.magnitudes);
-  add_plane(weights.squares, overlap, squares_, sums.squares);
+  if (terms_ == Terms::All) add_plane(weights.magnitudes, overlap, magnitudes_, sums.magnitudes);
+  if (terms_ != Terms::None) add_plane(weights.squares, overlap, squares_, sums.squares);
 }
 
 void Operand::add_transposed_product(const Planes& weights, int64_t first_row, Planes& sums, int64_t first_sum) const {
   add_transposed_plane(weights.values, values_, first_row, sums.values, first_sum);
-  if (!error_terms_) return;
-  add_transposed_plane(weights.magnitudes, magnitudes_, first_row, sums.magnitudes, first_sum);
-  add_transposed_plane(weights.squares, squares_, first_row, sums.squares, first_sum);
-}
-
-double square_with_repeats(std::span<const float> magnitudes, int bin_shift, float* squares) {
-  RepeatTally tally;
-  for (size_t at = 0; at < magnitudes.size(); ++at) squares[at] = tally.add(magnitudes[at], bin_shift);
-  return vector_kernels().square(magnitudes, squares);
+  if (terms_ == Terms::All)
+    add_transposed_plane(weights.magnitudes, magnitudes_, first_row, sums.magnitudes, first_sum);
+  if (terms_ != Terms::None) add_transposed_plane(weights.squares, squares_, first_row, sums.squares, first_sum);
 }
 
 }  // namespace attest::fast

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 
@@ -12,17 +11,16 @@
 
 namespace attest::fast {
 
-// A block of weights, or of sums. Without error terms, only `values` is used.
+enum class Terms { None, Squares, All };
+
+// A block of weights, or of sums.
 struct Planes {
   Matrix<double> values;
   Matrix<float> magnitudes;
   Matrix<float> squares;
 
-  void reset(int64_t rows, int64_t columns, bool error_terms);
-  void reset_terms() {
-    magnitudes.reset(values.rows(), values.columns());
-    squares.reset(values.rows(), values.columns());
-  }
+  void reset(int64_t rows, int64_t columns, Terms terms);
+  void reset_terms(Terms terms);
 };
 
 // Which weights meet which rows of the operand.
@@ -34,10 +32,11 @@ struct Overlap {
 
 class Operand {
  public:
-  void load(const Matrix<double>& rows, bool error_terms);
+  void load(const Matrix<double>& rows, Terms terms);
 
   // Magnitudes and roots of squares are in units of their column's largest magnitude.
   std::span<const double> largest() const { return largest_; }
+  std::span<const double> totals() const { return totals_; }  // of each column's magnitudes
 
   // sums += weights * operand
   void add_product(const Planes& weights, const Overlap& overlap, Planes& sums) const;
@@ -47,41 +46,16 @@ class Operand {
  private:
   void load_terms(const Matrix<double>& rows);
 
-  bool error_terms_ = false;
+  Terms terms_ = Terms::None;
   Panels<double> values_;
   Panels<float> magnitudes_;
   Panels<float> squares_;
   std::vector<double> largest_;
+  std::vector<double> totals_;
 };
 
-// Equal weights round alike, so their errors add up where independent ones would cancel. A tally follows the weights
-// of one sum and tells how many times each must count in the sum of squares: 1, 3, 5... along a run of equal ones,
-// which makes n^2 for n of them, and about 1 where bins fill no faster than by chance.
-class RepeatTally {
- public:
-  // Bins are a sixteenth of a unit in the last place of the inputs' format wide.
-  static int bin_shift(DataType input) { return std::clamp(23 - 4 - format_of(input).mantissa_bits, 0, 23 - 8); }
-
-  float add(float magnitude, int bin_shift) {
-    if (magnitude <= kMagnitudeFloor) return 1;
-    if (++seen_ % 32 == 0) {
-      const float mean = static_cast<float>(seen_) / kBins;
-      by_chance_ = static_cast<int32_t>(mean + 2 * std::sqrt(mean));
-    }
-    const int32_t earlier = bins_[(std::bit_cast<uint32_t>(magnitude) >> bin_shift) % kBins]++;
-    return static_cast<float>(1 + 2 * std::max(0, earlier - by_chance_));
-  }
-
- private:
-  static constexpr uint32_t kBins = 256;
-
-  uint32_t seen_ = 0;
-  int32_t by_chance_ = 0;
-  std::array<int32_t, kBins> bins_{};
-};
-
-// Fills `squares` for the weights of one sum, and returns their total.
-double square_with_repeats(std::span<const float> magnitudes, int bin_shift, float* squares);
+// For a RepeatTally: bins a sixteenth of a unit in the last place of the inputs' format wide.
+inline int bin_shift(DataType input) { return std::clamp(23 - 4 - format_of(input).mantissa_bits, 0, 23 - 8); }
 
 // For storing an error term: to 8 significant bits.
 inline float round_up(double term) {

@@ -76,6 +76,47 @@ TEST(Oracles, AgreeAcrossBlocksOfRowsAndKeys) {
   }
 }
 
+// Large enough for products in integers, and with inputs that leave no, few or many residuals.
+Blueprint integer_blueprint(int seed) {
+  Random random(seed);
+  Blueprint blueprint = plain_blueprint({random.between(128, 200), random.between(128, 300), random.between(32, 70)});
+  blueprint.seed = seed;
+  blueprint.type = random.pick({DataType::BFloat16, DataType::BFloat16, DataType::Fp8E5M2});
+  blueprint.attributes.left_bound = random.pick({-1, 21});
+  const Recipe negative_limit = Recipe::fixed(-0.99);
+  const Recipe sparse{.kind = Recipe::Kind::Sprinkled, .density = 0.98};
+  blueprint.recipes[Port::K] = random.pick({Recipe::bell(1), Recipe::bell(1), negative_limit, sparse});
+  blueprint.recipes[Port::Q] = random.pick({Recipe::bell(1), Recipe::bell(1e-39), negative_limit, sparse});
+  if (random.chance(0.3)) blueprint.recipes[Port::Q].lead = {.base = 1e-20, .spike = 100, .spike_row = 127};
+  return blueprint;
+}
+
+TEST(Oracles, AgreeOnProductsInIntegers) {
+  for (int seed = 0; seed < case_count(24) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    const Prepared run(integer_blueprint(seed));
+    const OracleOptions options{.sample = {{0, 0, 126, 128}}};
+    const Expected fast = run.fast(options);
+    expect_close(fast, run.exact(options));
+    expect_rows_within(fast, run.fast());
+  }
+}
+
+TEST(FastOracle, GradientsAreTheSameWithProductsInIntegers) {
+  Blueprint blueprint = plain_blueprint({130, 150, 33}, {Feature::Backward});
+  blueprint.attributes = {.scale = 0.1F, .left_bound = 40};
+  const Prepared narrow(blueprint);
+  blueprint.type = DataType::Float;
+  Prepared wide(blueprint);
+  for (const Port port : wide.problem.ports(Role::Input)) {
+    blank_tensor(wide.problem, port).for_each_row([&](int64_t, int64_t batch, int64_t head, int64_t row) {
+      for (Index4 at{batch, head, row, 0}; at[3] < wide.problem.layout(port).shape[3]; ++at[3])
+        wide.set(port, at, narrow.get(port, at));
+    });
+  }
+  expect_close(narrow.fast(), wide.fast());
+}
+
 TEST(Oracles, AgreeOnASampleOfALargeProblem) {
   Blueprint blueprint = plain_blueprint({100'000, 100'000, 4}, {Feature::Stats});
   blueprint.q_heads = 2;
@@ -95,7 +136,7 @@ TEST(FastOracle, ThreadsAndSimdLevelChangeNoBit) {
     Blueprint blueprint = any_blueprint(seed, seed % 4 < 2 ? Sizes{220, 80, 20} : Sizes{14, 300, 70});
     Random random(seed);
     if (random.chance(0.5)) make_hostile(random, blueprint);
-    const Prepared run(blueprint);
+    const Prepared run(seed % 10 == 0 ? integer_blueprint(seed) : blueprint);
     const Expected expected = run.fast();
     expect_identical(expected, run.fast({.threads = 3}));
     expect_rows_within(run.fast({.error_terms = false}), expected);
