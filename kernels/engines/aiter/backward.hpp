@@ -31,6 +31,10 @@ struct BackwardPasses {
   const BackwardKernel* post = nullptr;  // from the workspace to dQ; null if the adds go to dQ itself
 };
 
+// The launcher's seqlen_q. In group mode the kernels take the head stride of Stats for it when they address the dQ
+// workspace, so the token axis must count as that long, with unused rows at its end.
+int64_t query_rows(const Problem& problem);
+
 Plan plan_backward(const Problem& problem, const BackwardPasses& passes, const Sample& sample);
 
 // The bytes of the largest workspace that plan_backward makes, at most.

@@ -34,7 +34,7 @@ Layout per_query_head(const Problem& problem, Port port) {
 class Planner {
  public:
   Planner(const Problem& problem, const BackwardPasses& passes, const Sample& sample)
-      : problem_(problem), passes_(passes), sample_(sample), rows_(launcher_length(problem.layout(Port::Q))) {
+      : problem_(problem), passes_(passes), sample_(sample), rows_(query_rows(problem)) {
     // First, so that sum_head_groups finds them.
     dk_ = key_gradient(Port::DK);
     dv_ = key_gradient(Port::DV);
@@ -63,13 +63,13 @@ class Planner {
             layout.strides[0] * size, layout.strides[1] * size, layout.strides[2] * size};
   }
 
-  // D has the strides of Stats, which routing has found packed in batch mode.
+  // D has the strides of Stats, which routing has found packed.
   Operand row_sums() {
+    const uint64_t head = rows_ * sizeof(float);
+    const uint64_t batch = problem_.q_heads * head;
     const bool grouped = is_grouped(problem_);
-    const uint64_t head = (grouped && problem_.q_heads > 1 ? problem_.layout(Port::Stats).strides[1] : rows_) * 4;
-    const uint64_t batch = grouped ? 0 : problem_.q_heads * head;
-    const uint64_t bytes = grouped ? (problem_.q_heads - 1) * head + rows_ * 4 : problem_.batches * batch;
-    return {add_scratch(plan_, {"softmax_d", SparseBuffer(bytes, output_poison(DataType::Float))}), batch, head, 4};
+    SparseBuffer bytes((grouped ? 1 : problem_.batches) * batch, output_poison(DataType::Float));
+    return {add_scratch(plan_, {"softmax_d", std::move(bytes)}), grouped ? 0 : batch, head, sizeof(float)};
   }
 
   Operand dq_workspace() {
@@ -184,15 +184,20 @@ void sum_group_row(const Layout& from, const SparseBuffer& expanded, const Layou
 
 }  // namespace
 
+int64_t query_rows(const Problem& problem) {
+  const int64_t rows = launcher_length(problem.layout(Port::Q));
+  const bool has_head_stride = is_grouped(problem) && problem.q_heads > 1;
+  return has_head_stride ? std::max(rows, problem.layout(Port::Stats).strides[1]) : rows;
+}
+
 Plan plan_backward(const Problem& problem, const BackwardPasses& passes, const Sample& sample) {
   return Planner(problem, passes, sample).plan();
 }
 
 double workspace_bytes(const Problem& problem) {
   const int64_t batches = is_grouped(problem) ? 1 : problem.batches;
-  const int64_t rows =
-      std::max({batches * launcher_length(problem.layout(Port::Q)), batches * launcher_length(problem.layout(Port::K)),
-                problem.batches * (problem.max_queries + kNarrowRowStep)});
+  const int64_t rows = std::max({batches * query_rows(problem), batches * launcher_length(problem.layout(Port::K)),
+                                 problem.batches * (problem.max_queries + kNarrowRowStep)});
   return static_cast<double>(rows) * static_cast<double>(problem.q_heads) * static_cast<double>(problem.qk_dim) * 4;
 }
 

@@ -50,12 +50,11 @@ HeadSizes padded_head_sizes(const Problem& problem) {
   return {padded, padded};
 }
 
-// The main kernel takes no stride of Stats in batch mode, and only that of its heads in group mode.
+// The main kernel needs Stats packed: [B, Hq, Sq], or [Hq, tokens] in group mode.
 Refusal check_stats(const Problem& problem) {
   if (Refusal refusal = check_stride(problem, Port::Stats, 2, 1)) return refusal;
-  if (is_grouped(problem)) return {};
-  if (Refusal refusal = check_stride(problem, Port::Stats, 1, problem.max_queries)) return refusal;
-  return check_stride(problem, Port::Stats, 0, problem.q_heads * problem.max_queries);
+  if (Refusal refusal = check_stride(problem, Port::Stats, 1, query_rows(problem))) return refusal;
+  return is_grouped(problem) ? Refusal{} : check_stride(problem, Port::Stats, 0, problem.q_heads * problem.max_queries);
 }
 
 Refusal check_layouts(const Problem& problem) {
@@ -247,7 +246,7 @@ class Backward final : public Family {
       return decline_option(rounding_option(settings.conversion));
     }
 
-    const int64_t queries = launcher_length(problem.layout(Port::Q));
+    const int64_t queries = query_rows(problem);
     const int64_t keys = launcher_length(problem.layout(Port::K));
     const int step = length_step(*left.rows().front());
     if (!left.keep([&](const auto& each) { return each.any_length || (queries == keys && keys % step == 0); })) {
