@@ -26,6 +26,14 @@ std::string describe_element(const Diagnostic& diagnostic, const Problem& proble
   return "";
 }
 
+std::string name_of(const BufferId& buffer, const Problem& problem) {
+  if (buffer.space == BufferId::Space::Scratch) return "workspace";
+  for (const Port port : all_ports()) {
+    if (problem.graph().uid_at(port) == buffer.index) return std::string(name_of(port));
+  }
+  return "ragged offsets";
+}
+
 }  // namespace
 
 Finding finding_from(const Diagnostic& diagnostic, const Problem& problem) {
@@ -34,6 +42,10 @@ Finding finding_from(const Diagnostic& diagnostic, const Problem& problem) {
     finding.site = fmt::format("{:#x}", *diagnostic.address);
     finding.detail = fmt::format("instruction {}: {}\nworkgroup ({}), wave {}\n", finding.site, diagnostic.instruction,
                                  fmt::join(diagnostic.workgroup, ","), diagnostic.wave);
+  }
+  // Accesses are unrolled, so which instruction first leaves a buffer depends on the lengths.
+  if (diagnostic.buffer && (diagnostic.kind == FaultKind::OutOfBounds || diagnostic.kind == FaultKind::StrayWrite)) {
+    finding.site = name_of(*diagnostic.buffer, problem);
   }
   if (const std::string element = describe_element(diagnostic, problem); !element.empty()) {
     finding.detail += fmt::format("accessing {}\n", element);
