@@ -87,11 +87,17 @@ ByteRange inspect_write(Wave& wave, const Region& region, uint64_t offset, uint3
 
 }  // namespace
 
+bool GlobalMemory::check_update(uint64_t address, uint32_t bytes) {
+  const bool inside = holds(wave_.group->dispatch().space->near(address), address, bytes);
+  if (!inside) report_outside(wave_, Verdict::Fail, "updates", address, bytes);
+  return inside;
+}
+
 void GlobalMemory::read_elsewhere(uint64_t address, std::byte* data, uint32_t bytes) {
   const Region* region = wave_.group->dispatch().space->near(address);
   if (!holds(region, address, bytes)) {
-    report_outside(wave_, cannot_fault(region, address, bytes) ? Verdict::Hazard : Verdict::Fail, "reads", address,
-                   bytes);
+    const char* verb = wave_.current->opcode->is(kGlobalAtomic) ? "adds zero to" : "reads";
+    report_outside(wave_, cannot_fault(region, address, bytes) ? Verdict::Hazard : Verdict::Fail, verb, address, bytes);
     return read_partly_outside(region, address, data, bytes);
   }
   const uint64_t offset = address - region->base;

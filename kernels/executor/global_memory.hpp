@@ -1,6 +1,7 @@
 // Checked reads and writes of device memory, on behalf of one instruction.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -31,6 +32,19 @@ class GlobalMemory {
     }
   }
 
+  // Calls `change` on the bytes, unless they are outside every buffer.
+  template <class Change>
+  ATTEST_INLINE void update(uint64_t address, uint32_t bytes, Change change) {
+    if (writable_.holds(address, bytes)) [[likely]] {
+      change(writable_.data + (address - writable_.address));
+    } else if (check_update(address, bytes)) {
+      std::array<std::byte, sizeof(uint64_t)> value{};
+      read_elsewhere(address, value.data(), bytes);
+      change(value.data());
+      write_elsewhere(address, value.data(), bytes);
+    }
+  }
+
  private:
   template <class Byte>
   struct Window {
@@ -43,6 +57,7 @@ class GlobalMemory {
     }
   };
 
+  bool check_update(uint64_t address, uint32_t bytes);
   void read_elsewhere(uint64_t address, std::byte* data, uint32_t bytes);
   void write_elsewhere(uint64_t address, const std::byte* data, uint32_t bytes);
 

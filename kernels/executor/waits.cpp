@@ -26,9 +26,10 @@ void report(Wave& wave, const PendingOperation& load, Verdict verdict, const cha
   Workgroup& group = *wave.group;
   if (!group.is_new(wave, verdict, FaultKind::MissingWait)) return;
   const uint32_t address = load.instruction->address;
-  group.report(wave, verdict, FaultKind::MissingWait,
-               fmt::format("a register is {} before any s_waitcnt covers its load at {:#x}: {}", use, address,
-                           group.dispatch().code->disassemble(address)));
+  group.report(
+      wave, verdict, FaultKind::MissingWait,
+      fmt::format("a register is {} before any s_waitcnt covers its load, issued {} instructions earlier at {:#x}: {}",
+                  use, wave.executed - load.issued_at, address, group.dispatch().code->disassemble(address)));
 }
 
 }  // namespace
@@ -50,10 +51,10 @@ const PendingOperation* InOrderQueue::writer_of(const Operand& operand, LaneMask
   return nullptr;
 }
 
-void Waits::add_scalar_load(const Instruction& instruction) {
+void Waits::add_scalar_load(const Instruction& instruction, uint64_t now) {
   const auto same = [&](const PendingOperation& load) { return load.instruction == &instruction; };
   if (std::none_of(scalar_loads.begin(), scalar_loads.end(), same)) {
-    scalar_loads.push_back({&instruction, instruction.dst[0], kAllLanes});
+    scalar_loads.push_back({&instruction, instruction.dst[0], kAllLanes, now});
   }
 }
 

@@ -13,6 +13,7 @@ struct PendingOperation {
   const Instruction* instruction = nullptr;
   Operand destination;  // none for a store
   LaneMask lanes = 0;
+  uint64_t issued_at = 0;  // in instructions of its wave
 };
 
 // Operations that finish in the order of their issue. Only a wait is taken to finish one, however many follow it:
@@ -50,7 +51,7 @@ struct Waits {
   // They share lgkmcnt with LDS but return in any order, so only lgkmcnt(0) covers one.
   std::vector<PendingOperation> scalar_loads;
 
-  void add_scalar_load(const Instruction& instruction);
+  void add_scalar_load(const Instruction& instruction, uint64_t now);
   void wait(uint32_t vmcnt, uint32_t lgkmcnt);
   void clear();
 

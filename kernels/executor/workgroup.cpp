@@ -85,16 +85,15 @@ void Workgroup::advance(Wave& wave, uint32_t steps) {
   running_ = &wave;
   uint8_t* const blocks_run = blocks_run_.data();
   const HostLevel level = wave.level;
-  uint32_t done = 0;
-  for (; done < steps && wave.state == Wave::State::Running; ++done) {
+  const uint64_t before = wave.executed;
+  for (; wave.executed < before + steps && wave.state == Wave::State::Running; ++wave.executed) {
     const Instruction& instruction = *wave.next++;
     wave.current = &instruction;
     blocks_run[instruction.block] = 1;
     if (wave.waits.may_conflict(instruction)) check_waits(wave, instruction);
     instruction.opcode->run[level](wave, instruction);
   }
-  instructions_ += done;
-  wave.executed += done;
+  instructions_ += wave.executed - before;
   if (wave.executed > dispatch_->wave_budget) {
     throw Stop{Verdict::Fail, FaultKind::Hang,
                fmt::format("a wave is still running after its budget of {} instructions", dispatch_->wave_budget)};

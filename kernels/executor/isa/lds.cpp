@@ -51,7 +51,7 @@ Row addresses_at(Wave& wave, const Instruction& instruction, uint32_t offset) {
 }
 
 void issue(Wave& wave, const Instruction& instruction) {
-  wave.waits.lds.push({&instruction, instruction.dst[0], wave.exec()});
+  wave.waits.lds.push({&instruction, instruction.dst[0], wave.exec(), wave.executed});
 }
 
 void load_at(Wave& wave, const Row& addresses, Width width, Row* registers) {
@@ -209,7 +209,7 @@ void update_lds(Wave& wave, const Row& addresses, LaneMask lanes, const AtomicOp
   const LaneMask inside = lanes_in_range(wave, addresses, lanes, operation.bytes, "updates");
   if (LdsMonitor* monitor = wave.group->lds_monitor())
     monitor->write(wave, addresses, inside, operation.bytes, LdsWrite::Atomic);
-  for_each_lane(inside, [&](int lane) { apply_atomic(operation, &wave.group->lds()[addresses[lane]], data[lane]); });
+  for_each_lane(inside, [&](int lane) { operation.apply(&wave.group->lds()[addresses[lane]], data[lane]); });
   for_each_lane(lanes & ~inside, [&](int lane) { data[lane] = {}; });
 }
 

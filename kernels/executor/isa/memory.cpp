@@ -15,7 +15,7 @@ void scalar_load(Wave& wave, const Instruction& instruction) {
   const uint64_t distance = offset.is_register() ? wave.read32(offset) : wave.read64(offset);
   const uint64_t address = (wave.read64(instruction.src[0]) + distance + int64_t{instruction.offset}) & ~uint64_t{3};
   GlobalMemory(wave).read(address, &wave.s[instruction.dst[0].index], 4 * instruction.dst[0].count);
-  wave.waits.add_scalar_load(instruction);
+  wave.waits.add_scalar_load(instruction, wave.executed);
 }
 
 void scalar_buffer_load(Wave& wave, const Instruction& instruction) {
@@ -28,7 +28,7 @@ void scalar_buffer_load(Wave& wave, const Instruction& instruction) {
     word = 0;
     if (offset < size) memory.read(resource.base + offset, &word, 4);
   }
-  wave.waits.add_scalar_load(instruction);
+  wave.waits.add_scalar_load(instruction, wave.executed);
 }
 
 // Resolves the addresses, and counts the instruction as pending.
@@ -40,8 +40,8 @@ void issue(Wave& wave, const Instruction& instruction, const Addressing& family,
   }
   family.resolve(wave, instruction, operands, at);
   const LaneMask others = wave.exec() & ~at.shared;
-  if (at.shared == 0 || others != 0) wave.waits.vector_memory.push({&instruction, destination, others});
-  if (at.shared != 0) wave.waits.lds.push({&instruction, destination, at.shared});
+  if (at.shared == 0 || others != 0) wave.waits.vector_memory.push({&instruction, destination, others, wave.executed});
+  if (at.shared != 0) wave.waits.lds.push({&instruction, destination, at.shared, wave.executed});
 }
 
 Row low_halves(const LaneAddresses& at) {
@@ -126,13 +126,10 @@ void store(Wave& wave, const Instruction& instruction) {
 void update_all(Wave& wave, const LaneAddresses& at, const AtomicOperation& operation, LaneBytes& data) {
   const KeepDenormals mode(wave.flushes_fp32);
   GlobalMemory memory(wave);
-  with_constant_bytes(operation.bytes, [&](auto size) {
-    for_each_lane(at.global, [&](int lane) {
-      std::array<std::byte, 16> value;
-      memory.read(at.address[lane], &value, size);
-      apply_atomic(operation, &value, data[lane]);
-      memory.write(at.address[lane], &value, size);
-    });
+  for_each_lane(at.global, [&](int lane) {
+    // Kernels add zeros for the rows that pad a tile. That changes no byte, so it is checked as a read.
+    if (operation.adds_zero(data[lane])) return memory.read(at.address[lane], &data[lane], operation.bytes);
+    memory.update(at.address[lane], operation.bytes, [&](void* bytes) { operation.apply(bytes, data[lane]); });
   });
   for_each_lane(~(at.global | at.shared), [&](int lane) { data[lane] = {}; });
   if (at.shared != 0) update_lds(wave, low_halves(at), at.shared, operation, data);

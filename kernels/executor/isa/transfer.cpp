@@ -25,25 +25,33 @@ void spread(const LaneBytes& bytes, Row* rows) {
 }
 
 template <class T>
-T as(U64 bits) {
+T value_at(const void* bytes) {
   T value;
-  std::memcpy(&value, &bits, sizeof value);
+  std::memcpy(&value, bytes, sizeof value);
   return value;
 }
 
 template <class T, class Body>
-constexpr AtomicOperation atomic(std::string_view memory_name, std::string_view lds_name, Body /*body*/) {
-  return {memory_name, lds_name, sizeof(T), false, [](U64 old, U64 operand, U64 /*expected*/) -> U64 {
-            const T result = Body{}(as<T>(old), as<T>(operand));
-            if constexpr (std::is_floating_point_v<T>) {
-              return bits_of(canonical(result));
-            } else {
-              return result;
-            }
-          }};
+void apply(void* memory, LaneWords& lane) {
+  const T old = value_at<T>(memory);
+  T result = Body{}(old, value_at<T>(lane.data()));
+  if constexpr (std::is_floating_point_v<T>) result = canonical(result);
+  std::memcpy(memory, &result, sizeof result);
+  std::memcpy(lane.data(), &old, sizeof old);
 }
 
-U64 compare_and_swap(U64 old, U64 operand, U64 expected) { return old == expected ? operand : old; }
+template <class T, class Body>
+constexpr AtomicOperation atomic(std::string_view memory_name, std::string_view lds_name, Body /*body*/,
+                                 U64 magnitude_bits = 0) {
+  return {memory_name, lds_name, sizeof(T), false, apply<T, Body>, magnitude_bits};
+}
+
+template <class T>
+void compare_and_swap(void* memory, LaneWords& lane) {
+  const T old = value_at<T>(memory);
+  if (old == value_at<T>(&lane[sizeof(T) / 4])) std::memcpy(memory, lane.data(), sizeof old);
+  std::memcpy(lane.data(), &old, sizeof old);
+}
 
 template <class Narrow>
 U32 add_pairs(U32 a, U32 b) {
@@ -65,8 +73,8 @@ constexpr auto kXor = [](auto a, auto b) { return a ^ b; };
 constexpr AtomicOperation kAtomics[] = {
     atomic<U32>("swap", "wrxchg_b32", kReplace),
     atomic<U64>("swap_x2", "wrxchg_b64", kReplace),
-    {"cmpswap", "cmpst_b32", 4, true, compare_and_swap},
-    {"cmpswap_x2", "cmpst_b64", 8, true, compare_and_swap},
+    {"cmpswap", "cmpst_b32", 4, true, compare_and_swap<U32>},
+    {"cmpswap_x2", "cmpst_b64", 8, true, compare_and_swap<U64>},
     atomic<U32>("add", "add_u32", kAdd),
     atomic<U64>("add_x2", "add_u64", kAdd),
     atomic<U32>("sub", "sub_u32", kSubtract),
@@ -87,34 +95,21 @@ constexpr AtomicOperation kAtomics[] = {
     atomic<U64>("xor_x2", "xor_b64", kXor),
     atomic<U32>("inc", "inc_u32", [](U32 a, U32 limit) { return a >= limit ? 0 : a + 1; }),
     atomic<U32>("dec", "dec_u32", [](U32 a, U32 limit) { return a == 0 || a > limit ? limit : a - 1; }),
-    atomic<float>("add_f32", "add_f32", kAdd),
-    atomic<double>("add_f64", "add_f64", kAdd),
+    atomic<float>("add_f32", "add_f32", kAdd, 0x7FFFFFFF),
+    atomic<double>("add_f64", "add_f64", kAdd, 0x7FFFFFFFFFFFFFFF),
     atomic<float>("", "min_f32", kFloatMin),
     atomic<float>("", "max_f32", kFloatMax),
     atomic<double>("min_f64", "min_f64", kFloatMin),
     atomic<double>("max_f64", "max_f64", kFloatMax),
-    atomic<U32>("pk_add_f16", "pk_add_f16", [](U32 a, U32 b) { return add_pairs<Half>(a, b); }),
-    atomic<U32>("pk_add_bf16", "pk_add_bf16", [](U32 a, U32 b) { return add_pairs<BFloat16>(a, b); }),
+    atomic<U32>(
+        "pk_add_f16", "pk_add_f16", [](U32 a, U32 b) { return add_pairs<Half>(a, b); }, 0x7FFF7FFF),
+    atomic<U32>(
+        "pk_add_bf16", "pk_add_bf16", [](U32 a, U32 b) { return add_pairs<BFloat16>(a, b); }, 0x7FFF7FFF),
 };
 
 }  // namespace
 
 std::span<const AtomicOperation> atomic_operations() { return kAtomics; }
-
-void apply_atomic(const AtomicOperation& operation, void* memory, std::array<uint32_t, 4>& lane) {
-  with_constant_bytes(operation.bytes, [&](auto width) {
-    const uint32_t bytes = std::min<uint32_t>(width, sizeof(U64));
-    U64 old = 0;
-    U64 operand = 0;
-    U64 expected = 0;
-    std::memcpy(&old, memory, bytes);
-    std::memcpy(&operand, lane.data(), bytes);
-    std::memcpy(&expected, &lane[bytes / 4], bytes);
-    const U64 result = operation.apply(old, operand, expected);
-    std::memcpy(memory, &result, bytes);
-    std::memcpy(lane.data(), &old, bytes);
-  });
-}
 
 void bytes_to_registers(const LaneBytes& bytes, Width width, LaneMask lanes, Row* registers) {
   static constexpr std::array kSpread{spread<1>, spread<2>, spread<3>, spread<4>};

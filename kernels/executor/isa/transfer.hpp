@@ -23,7 +23,8 @@ struct Width {
 };
 
 // Each lane's bytes, as they lie in memory.
-struct alignas(64) LaneBytes : std::array<std::array<uint32_t, 4>, kLanes> {};
+using LaneWords = std::array<uint32_t, 4>;
+struct alignas(64) LaneBytes : std::array<LaneWords, kLanes> {};
 
 void bytes_to_registers(const LaneBytes& bytes, Width width, LaneMask lanes, Row* registers);
 void registers_to_bytes(const Row* registers, Width width, LaneBytes& bytes);
@@ -48,12 +49,15 @@ struct AtomicOperation {
   std::string_view lds_name;     // after ds_
   uint8_t bytes;
   bool compares;  // takes a second operand
-  uint64_t (*apply)(uint64_t old, uint64_t operand, uint64_t expected);
+  // `lane` holds the operand, then the expected value, and receives the old value.
+  void (*apply)(void* memory, LaneWords& lane);
+  uint64_t magnitude_bits = 0;  // of the operand, if this is a floating-point addition
+
+  bool adds_zero(const LaneWords& lane) const {
+    return magnitude_bits != 0 && ((lane[0] | uint64_t{lane[1]} << 32) & magnitude_bits) == 0;
+  }
 };
 
 std::span<const AtomicOperation> atomic_operations();
-
-// Applies one lane's atomic to `memory`. `lane` holds the operand, then the expected value, and gets the old value.
-void apply_atomic(const AtomicOperation& operation, void* memory, std::array<uint32_t, 4>& lane);
 
 }  // namespace attest::executor

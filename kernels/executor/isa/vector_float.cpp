@@ -194,6 +194,20 @@ void add_fp16(VectorAlu& alu) {
   alu.add("v_fma_f16", [](Half a, Half b, Half c) { return half_fma(a, b, c); }, kKeepsOtherHalf);
   alu.add("v_rcp_f16", [](Half a) { return Half::nearest(1 / a.value()); });
   alu.add("v_exp_f16", [](Half a) { return Half::nearest(exp2_of(a.value())); });
+  alu.add("v_sqrt_f16", [](Half a) { return Half::nearest(square_root(a.value())); });
+  alu.add("v_log_f16", [](Half a) { return Half::nearest(log2_of(a.value())); });
+  alu.add(
+      "v_min3_f16",
+      [](Half a, Half b, Half c) { return Half::nearest(minimum(minimum(a.value(), b.value()), c.value())); },
+      kKeepsOtherHalf);
+  alu.add(
+      "v_max3_f16",
+      [](Half a, Half b, Half c) { return Half::nearest(maximum(maximum(a.value(), b.value()), c.value())); },
+      kKeepsOtherHalf);
+  alu.add(
+      "v_div_fixup_f16",
+      [](Half a, Half b, Half c) { return Half::nearest(division_fixup(a.value(), b.value(), c.value())); },
+      kKeepsOtherHalf);
   for (const std::string name : {"add_f16", "mul_f16", "min_f16", "max_f16", "fma_f16"}) {
     alu.packed("v_pk_" + name, "v_" + name);
   }
@@ -204,6 +218,18 @@ void add_fp16(VectorAlu& alu) {
   alu.alias("v_fma_mixhi_f16", "v_fma_mixlo_f16", kWritesHighHalf);
 }
 
+template <class Narrow>
+void add_dot_product(VectorAlu& alu, const std::string& type) {
+  // A packed source has no one sign.
+  Opcode& dot = alu.add("v_dot2_f32_" + type, [](U32 a, U32 b, float c) {
+    const double low = double{Narrow{a}.value()} * Narrow{b}.value();
+    return static_cast<float>(low + double{Narrow{a >> 16}.value()} * Narrow{b >> 16}.value() + c);
+  });
+  dot.modifiers = kDpp;
+  dot.types[0] = dot.types[1] = kTypeOf<Narrow>;
+  alu.alias("v_dot2c_f32_" + type, "v_dot2_f32_" + type, kAccumulates);
+}
+
 }  // namespace
 
 void add_float_opcodes(OpcodeTable& table) {
@@ -211,6 +237,8 @@ void add_float_opcodes(OpcodeTable& table) {
   add_fp32(alu);
   add_fp64(alu);
   add_fp16(alu);
+  add_dot_product<Half>(alu, "f16");
+  add_dot_product<BFloat16>(alu, "bf16");
 }
 
 }  // namespace attest::executor

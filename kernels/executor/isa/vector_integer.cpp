@@ -30,6 +30,12 @@ ATTEST_INLINE U32 permute(U32 high, U32 low, U32 selectors) {
          permuted_byte(high, low, selectors >> 16 & 0xFF) << 16 | permuted_byte(high, low, selectors >> 24) << 24;
 }
 
+template <class T>
+ATTEST_INLINE T byte_dot_product(T a, T b) {
+  const auto product = [&](U32 offset) { return bit_field(a, offset, 8) * bit_field(b, offset, 8); };
+  return product(0) + product(8) + product(16) + product(24);
+}
+
 ATTEST_INLINE U32 select_bits(U32 mask, U32 if_set, U32 if_clear) { return (mask & if_set) | (~mask & if_clear); }
 
 ATTEST_INLINE U32 truth_table(U32 a, U32 b, U32 c, U32 table) {
@@ -93,6 +99,9 @@ void add_products(VectorAlu& alu) {
   alu.add("v_mad_i32_i24", [](U32 a, U32 b, U32 c) { return i24(a) * i24(b) + c; });
   alu.add("v_mad_u32_u16", [](U16 a, U16 b, U32 c) { return U32{a} * b + c; });
   alu.add("v_mad_i32_i16", [](I16 a, I16 b, U32 c) { return a * b + c; });
+  alu.add("v_dot4_u32_u8", [](U32 a, U32 b, U32 c) { return byte_dot_product(a, b) + c; });
+  alu.add("v_dot4_i32_i8", [](I32 a, I32 b, U32 c) { return byte_dot_product(a, b) + c; });
+  alu.alias("v_dot4c_i32_i8", "v_dot4_i32_i8", kAccumulates);
   alu.add("v_mad_u64_u32", [](U32 a, U32 b, U64 c) {
     const U64 sum = U64{a} * b + c;
     return Flagged<U64>{sum, sum < c};

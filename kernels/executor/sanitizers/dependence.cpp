@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+
+#include "attest/kernels/executor/sanitizers/lds_monitor.hpp"
 
 namespace attest::executor {
 namespace {
@@ -45,11 +46,6 @@ std::optional<uint64_t> first_difference(const SparseBuffer& a, const SparseBuff
   return std::nullopt;
 }
 
-bool is_early_read(const Diagnostic& found) {
-  return found.verdict == Verdict::Hazard && found.kind == FaultKind::MissingWait &&
-         found.message.starts_with("reads LDS");
-}
-
 }  // namespace
 
 DependenceCheck::DependenceCheck(std::span<const Binding> bindings, Rerun rerun)
@@ -85,7 +81,7 @@ std::string DependenceCheck::name_of_cell(uint32_t cell) const {
   if (cell >= Probe::kFirstBinding) return "the workspace " + bindings_[cell - Probe::kFirstBinding].name;
   if (cell == Probe::kPrivateMemory) return "private memory";
   if (cell >= Probe::kFirstScalar) return fmt::format("s{}", cell - Probe::kFirstScalar);
-  return fmt::format("v{} (AGPRs count on from accum_offset)", cell);
+  return fmt::format("v{}", cell);  // AGPRs count on from accum_offset
 }
 
 // Bisects for a cell whose garbage matters, then runs once more to catch the store.
@@ -100,7 +96,8 @@ Diagnostic DependenceCheck::trace_garbage(Probe::Byte changed) const {
   }
   Diagnostic result;
   for (const uint32_t cells : {harmful, 0U}) {  // the garbage may decide whether the store happens at all
-    for (Diagnostic& found : run({.altered_cells = cells, .watched = changed}).report.diagnostics) {
+    RunReport report = run({.altered_cells = cells, .watched = changed}).report;
+    for (Diagnostic& found : report.diagnostics) {
       if (found.kind == FaultKind::Uninitialised) result = std::move(found);
     }
     if (result.address) break;
@@ -114,11 +111,11 @@ Diagnostic DependenceCheck::trace_garbage(Probe::Byte changed) const {
 }
 
 void DependenceCheck::judge_early_reads(std::vector<Diagnostic>& diagnostics) const {
-  if (std::none_of(diagnostics.begin(), diagnostics.end(), is_early_read)) return;
+  if (std::none_of(diagnostics.begin(), diagnostics.end(), is_early_lds_read)) return;
   const auto change = run({.spoils_early_reads = true}).first_change;
   if (!change) return;
   for (Diagnostic& found : diagnostics) {
-    if (!is_early_read(found)) continue;
+    if (!is_early_lds_read(found)) continue;
     found.verdict = Verdict::Fail;
     found.message += "; data read that early reach an output";
     found.buffer = change->buffer;

@@ -9,6 +9,8 @@
 namespace attest::executor {
 namespace {
 
+constexpr const char* kReads = "reads";
+
 // Calls `visit(dword, bytes)` for each dword that an access touches, with a bit for each of its bytes.
 template <class Visit>
 ATTEST_INLINE void for_each_dword(uint32_t address, uint32_t bytes, Visit visit) {
@@ -21,6 +23,10 @@ std::string describe(const Wave& wave, uint32_t address) {
 }
 
 }  // namespace
+
+bool is_early_lds_read(const Diagnostic& diagnostic) {
+  return diagnostic.kind == FaultKind::MissingWait && diagnostic.message.starts_with(kReads);
+}
 
 void LdsMonitor::reset(uint32_t lds_bytes) {
   cells_.assign(lds_bytes / 4, {});
@@ -73,7 +79,7 @@ LaneMask LdsMonitor::read(Wave& wave, const Row& addresses, LaneMask lanes, uint
       const Order order = order_after_write(wave, cell);
       if (order != Order::Ordered && (cell.written_bytes & touched) != 0) [[unlikely]] {
         if (order == Order::LoadNotAwaited) early |= lane_bit(lane);
-        if (std::exchange(reported, order) != order) report_write(wave, cell, order, "reads", 4 * dword);
+        if (std::exchange(reported, order) != order) report_write(wave, cell, order, kReads, 4 * dword);
       }
       const bool fresh = cell.read_phase != phase;
       // Only bytes that every reader has read are kept, so that no race is invented.

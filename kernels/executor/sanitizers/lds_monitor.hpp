@@ -5,9 +5,13 @@
 #include <cstdint>
 #include <vector>
 
+#include "attest/kernels/device.hpp"
 #include "attest/kernels/executor/wave.hpp"
 
 namespace attest::executor {
+
+// Whether a diagnostic of the monitor is about a read of LDS whose load was pending.
+bool is_early_lds_read(const Diagnostic& diagnostic);
 
 enum class LdsWrite : uint8_t {
   Store,

@@ -46,6 +46,7 @@ TEST(ExecutorWaits, VectorMemoryFinishesInOrder) {
   const std::string use = ";v_mov_b32 v3, v1";
   check({
       {load + use, kMissingWait, "global_load_dword v1"},
+      {load + "s_nop 0; s_nop 0" + use, kMissingWait, "issued 3 instructions earlier"},
       {load + "s_waitcnt vmcnt(0)" + use, ""},
       {load + "s_waitcnt lgkmcnt(0) expcnt(0)" + use, kMissingWait},
       {load + other + "; s_waitcnt vmcnt(1)" + use, ""},
@@ -104,7 +105,9 @@ TEST(ExecutorBounds, EveryKindOfAccessIsChecked) {
       {at + "0; global_load_dword v2, v1, s[20:21] offset:-4", "fail out-of-bounds", "byte -4 of data"},
       {at + "2044; global_store_dword v1, v0, s[20:21]", ""},
       {at + "2048; global_store_byte v1, v0, s[20:21]", "fail out-of-bounds", "writes 1 bytes"},
-      {at + "2048; global_atomic_add v1, v0, s[20:21]", "hazard out-of-bounds, fail out-of-bounds"},
+      {at + "2048; global_atomic_add v1, v0, s[20:21]", "fail out-of-bounds", "updates"},
+      {at + "2048; v_mov_b32 v2, 0; global_atomic_add_f32 v1, v2, s[20:21]", "hazard out-of-bounds", "adds zero"},
+      {at + "4096; v_mov_b32 v2, 0; global_atomic_add_f32 v1, v2, s[20:21]", "fail out-of-bounds"},
       {"v_mov_b64 v[2:3], 0; flat_load_dword v1, v[2:3]", "fail out-of-bounds", "address 0x0"},
       {"v_mov_b64 v[2:3], 0; s_mov_b64 exec, 0; flat_load_dword v1, v[2:3]", ""},
       {"s_load_dword s1, s[20:21], 0x1000", "fail out-of-bounds"},
@@ -255,6 +258,8 @@ TEST(ExecutorSanitizers, TheGapsOfATensorAreNotToBeWritten) {
   check(
       {
           {values + "global_store_dwordx3 v41, v[4:6], s[22:23]", ""},
+          {values + "global_atomic_pk_add_bf16 v41, v5, s[22:23] offset:12", ""},
+          {values + "global_atomic_pk_add_bf16 v41, v4, s[22:23] offset:12", "fail stray-write"},
           {values + "global_store_dwordx4 v41, v[4:7], s[22:23]", "fail stray-write", "byte 12 of out"},
           {values + "v_lshlrev_b32 v1, 2, v40; global_store_dword v1, v4, s[22:23]", "fail stray-write",
            "byte 12 of out"},
