@@ -28,7 +28,14 @@ void expect_no_false_alarm(Direction direction, int cases, std::initializer_list
     Blueprint blueprint = random_blueprint(random, direction, sizes, random.pick(types));
     blueprint.features = blueprint.features.without({Feature::DropoutPhilox, Feature::RngDump});
     make_hostile(random, blueprint);
-    const Comparison comparison = judge(blueprint, random_style(random, blueprint.type));
+    KernelStyle style = random_style(random, blueprint.type);
+    // A wide output leaves no slack from its own rounding to hide behind.
+    if (random.chance(0.5)) blueprint.output_type = DataType::Float;
+    // With huge scores, rounding Q again makes exp(score - Stats) overflow, and NaN is never within a bound.
+    const std::optional<LeadColumn> lead = blueprint.recipes[Port::K].lead;
+    const bool huge = blueprint.recipes[Port::K].hi > 10 || (lead && std::abs(lead->base) > 5);
+    if (direction == Direction::Backward && huge) style.numerics.scaled_query.reset();
+    const Comparison comparison = judge(blueprint, style);
     worst_ratio = std::max(worst_ratio, comparison.worst_ratio);
     for (const Mismatch& mismatch : comparison.mismatches) ADD_FAILURE() << "seed " << seed << ": " << mismatch.summary;
     alarms += comparison.mismatches.empty() ? 0 : 1;
@@ -121,6 +128,32 @@ TEST(Bound, FallsBackToTheWorstCaseWhenWeightsRepeat) {
   blueprint.recipes[Port::K] = {.kind = Recipe::Kind::Alternating, .lo = 0.02, .hi = 0.02};
   EXPECT_GT(bound_of(), 5 * independent);
   EXPECT_TRUE(passes(blueprint, usual_style()));
+}
+
+// No two weights of the row are equal, yet every tile has the same ones against its own maximum.
+TEST(Bound, FallsBackToTheWorstCaseOnARamp) {
+  Blueprint blueprint = plain_blueprint({1, 4096, 1});
+  blueprint.type = DataType::Float;
+  blueprint.recipes[Port::Q] = Recipe::uniform(0.5, 2);
+  blueprint.recipes[Port::K].lead = {.slope = 1.0 / 1024};
+  blueprint.recipes[Port::V] = {.kind = Recipe::Kind::Alternating, .lo = 1, .hi = 1};
+  const auto spread_per_magnitude = [&] {
+    const ErrorTerms terms = Prepared(blueprint).fast().outputs.at(Port::O).terms;
+    return terms.spread[0] / terms.magnitude[0];
+  };
+  EXPECT_EQ(spread_per_magnitude(), 1);
+  blueprint.recipes[Port::K].lead.reset();
+  EXPECT_LT(spread_per_magnitude(), 0.2);
+}
+
+TEST(Bound, PaysForAnApproximateExponential) {
+  const Blueprint blueprint = plain_blueprint({32, 64, 32}, {Feature::Stats});
+  Prepared run(blueprint);
+  KernelStyle style = usual_style();
+  style.numerics.exp_error = 0.04;
+  run_model(style, run);
+  EXPECT_TRUE(compare(run.problem, run.fast(), style.numerics, run.data).mismatches.empty());
+  EXPECT_FALSE(compare(run.problem, run.fast(), usual_style().numerics, run.data).mismatches.empty());
 }
 
 TEST(Bound, IsZeroWhereNoVisibleValueIsSet) {

@@ -65,6 +65,14 @@ class HeadModel {
   // Hardware exponentials flush.
   static float power_of_two(float exponent) { return exponent < -126 ? 0 : std::exp2(exponent); }
 
+  // Off by as much as the route declares, in a sawtooth like that of a linear approximation.
+  float weight_of(float exponent) const {
+    const auto error = static_cast<float>(style_.numerics.exp_error);
+    return power_of_two(error > 0 && std::isfinite(exponent)
+                            ? exponent + error * kLog2e * (2 * (exponent - std::floor(exponent)) - 1)
+                            : exponent);
+  }
+
   float add_products(float sum, const float* a, const float* b, int64_t count) const {
     for (int64_t first = 0; first < count; first += style_.products_per_rounding) {
       double exact = sum;
@@ -157,7 +165,7 @@ class ForwardModel : HeadModel {
     const float scale_s = input(Port::ScaleS, 1);
     Floats weights(count);
     for (int64_t at = 0; at < count; ++at) {
-      const float e = power_of_two(std::fma(row.logits[first + at], row.factor, -state.max));
+      const float e = weight_of(std::fma(row.logits[first + at], row.factor, -state.max));
       const float rounded = narrow(style_.numerics.weights, e * scale_s);
       state.sum += style_.rounded_denominator && !problem_.has(Port::ScaleS) ? rounded : e;
       weights[at] = rounded * input(Port::DropoutMask, 1, {batch_, head_, query, first + at});
