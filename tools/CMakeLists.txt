@@ -1,13 +1,21 @@
 find_package(CLI11 REQUIRED)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp reports/*.cpp)
-add_executable(attest ${cli_sources})
-attest_compile_settings(attest)
+list(FILTER cli_sources EXCLUDE REGEX "/cli/main\\.cpp$")
+add_library(attest_cli STATIC ${cli_sources})
+attest_compile_settings(attest_cli)
 # Nothing here is hot, and optimising it would take a good part of the build.
-target_compile_options(attest PRIVATE -O0)
-target_include_directories(attest PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(attest PRIVATE ATTEST_VERSION="${PROJECT_VERSION}")
-target_link_libraries(attest PRIVATE attest_fuzz CLI11::CLI11)
+target_compile_options(attest_cli PRIVATE -O0)
+target_include_directories(attest_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(attest_cli PRIVATE ATTEST_VERSION="${PROJECT_VERSION}")
+target_link_libraries(attest_cli PRIVATE attest_fuzz CLI11::CLI11)
+
+# The linker keeps the first copy of a template. The layers' objects go first, or their hot loops would call the
+# unoptimised std::string and std::vector of the CLI.
+add_executable(attest cli/main.cpp $<TARGET_OBJECTS:attest_reference> $<TARGET_OBJECTS:attest_oracles>
+  $<TARGET_OBJECTS:attest_kernels> $<TARGET_OBJECTS:attest_fuzz>)
+attest_compile_settings(attest)
+target_link_libraries(attest PRIVATE attest_cli)
 set_target_properties(attest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # The programs behind tools/bench. They are built with the tests, so that they keep compiling.
