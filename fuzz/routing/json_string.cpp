@@ -6,10 +6,15 @@
 
 namespace attest::routing {
 
+bool needs_no_escapes(std::string_view text) {
+  // No early exit, so that the loop is vectorised.
+  unsigned char special = 0;
+  for (const unsigned char byte : text) special |= byte < ' ' || byte >= 0x7F || byte == '"' || byte == '\\';
+  return special == 0;
+}
+
 std::string json_string(std::string_view text) {
-  bool plain = true;
-  for (const unsigned char byte : text) plain &= byte >= ' ' && byte < 0x7F && byte != '"' && byte != '\\';
-  if (!plain) return compact_json(Json(text));
+  if (!needs_no_escapes(text)) return compact_json(Json(text));
   std::string quoted(text.size() + 2, '"');
   text.copy(quoted.data() + 1, text.size());
   return quoted;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <utility>
 
 #include "attest/fuzz/routing/json_string.hpp"
 #include "attest/fuzz/routing/parallel.hpp"
@@ -75,6 +76,45 @@ Answer read_answer(const JsonField& line) {
           .detail = line.at("detail").string()};
 }
 
+// Reads a line that is spelt exactly as attest writes it and has no escapes, several times faster than the JSON
+// parser. Any other line is left to the parser, which also words the errors.
+class PlainLine {
+ public:
+  explicit PlainLine(std::string_view text) : rest_(text) {}
+
+  std::optional<Answer> read(std::string_view arch, std::string_view label) {
+    if (after(R"({"arch":)") != arch || after(R"(,"request":)") != label) return std::nullopt;
+    Answer answer;
+    if (rest_.starts_with(R"(,"route":)")) {
+      answer.kind = Answer::Kind::Routed;
+      for (std::string_view lead = R"(,"route":[[)"; rest_.starts_with(lead); lead = "],[") {
+        answer.kernels.push_back({std::string(after(lead)), std::string(after(","))});
+      }
+      answer.launch = after(R"(]],"launch":)");
+    } else {
+      answer.kind = Answer::Kind::Declined;
+      answer.cause = after(R"(,"declined":)");
+      answer.detail = after(R"(,"detail":)");
+    }
+    if (rest_ != "}" || (answer.routed() && answer.kernels.empty())) return std::nullopt;
+    return answer;
+  }
+
+ private:
+  // The string that follows `lead`. Otherwise nothing is left of the line.
+  std::string_view after(std::string_view lead) {
+    const std::string_view line = std::exchange(rest_, {});
+    const size_t start = lead.size() + 1;
+    const size_t end = line.find('"', start);
+    if (end == std::string_view::npos || !line.starts_with(lead) || line[lead.size()] != '"') return {};
+    const std::string_view text = line.substr(start, end - start);
+    if (needs_no_escapes(text)) rest_ = line.substr(end + 1);
+    return text;
+  }
+
+  std::string_view rest_;
+};
+
 Record read_header(const JsonField& header) {
   header.format_version(kFormat, kVersion);
   Record record{header.at("engine").string(), std::make_shared<const RequestSpace>(header.at("space"))};
@@ -101,7 +141,9 @@ std::vector<std::string_view> split_lines(std::string_view text) {
 }  // namespace
 
 void save_record(const std::filesystem::path& path, const Record& record) {
+  constexpr size_t kUsualLineBytes = 640;
   std::string text;
+  text.reserve(kUsualLineBytes * record.space->size() * record.sweeps.size());
   append_header(text, record);
   for (const Sweep& sweep : record.sweeps) {
     for (size_t request = 0; request < sweep.answers.size(); ++request) {
@@ -130,13 +172,17 @@ Record load_record(const std::filesystem::path& path, int threads) {
   }
   for (Sweep& sweep : record.sweeps) sweep.answers.resize(requests);
   for_each_index(expected, threads, [&](size_t index) {
-    const JsonField line = JsonField::parse(lines[index + 1], fmt::format("{}:{}", source, index + 2));
     Sweep& sweep = record.sweeps[index / requests];
     const std::string label = record.space->label(index % requests);
-    if (line.at("arch").string() != sweep.arch || line.at("request").string() != label) {
-      line.fail(fmt::format("expected the request \"{}\" on {}", label, sweep.arch));
+    std::optional<Answer> answer = PlainLine(lines[index + 1]).read(sweep.arch, label);
+    if (!answer) {
+      const JsonField line = JsonField::parse(lines[index + 1], fmt::format("{}:{}", source, index + 2));
+      if (line.at("arch").string() != sweep.arch || line.at("request").string() != label) {
+        line.fail(fmt::format("expected the request \"{}\" on {}", label, sweep.arch));
+      }
+      answer = read_answer(line);
     }
-    sweep.answers[index % requests] = read_answer(line);
+    sweep.answers[index % requests] = *std::move(answer);
   });
   return record;
 }
