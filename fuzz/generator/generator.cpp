@@ -7,6 +7,7 @@
 
 #include "attest/fuzz/generator/draws.hpp"
 #include "attest/fuzz/generator/pattern.hpp"
+#include "attest/kernels/any_kernel.hpp"
 #include "attest/kernels/engine_failure.hpp"
 #include "attest/reference/error.hpp"
 
@@ -113,7 +114,7 @@ Generator::Fit Generator::fit_of(const Blueprint& blueprint, const KernelProfile
   if (route == nullptr) return Fit::Declined;
   const bool aimed = std::any_of(route->kernels.begin(), route->kernels.end(),
                                  [&](const RoutedKernel& kernel) { return kernel.name == profile.name; });
-  return aimed ? Fit::Aimed : Fit::OtherKernel;
+  return aimed || profile.name == kAnyKernel ? Fit::Aimed : Fit::OtherKernel;
 }
 
 Draw Generator::draw(int64_t index, const std::optional<Genes>& parent) const {

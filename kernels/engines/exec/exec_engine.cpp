@@ -121,12 +121,12 @@ class ExecEngine final : public Engine {
     }
   }
 
-  Plan plan(const Problem& problem, const TensorData* data, const Sample& sample) const override {
+  Plan plan(const Problem& problem, const TensorData* data, const Sample& /*sample*/) const override {
     if (!greeting_.plans) return {};
     const bool will_run = data != nullptr;
-    return conversation_.ask(
-        "plan", plan_request(problem, will_run, sample), patience_.run,
-        [&](const JsonField& reply) { return read_plan(reply, problem, will_run ? load_code : CodeLoader()); });
+    return conversation_.ask("plan", plan_request(problem, will_run), patience_.run, [&](const JsonField& reply) {
+      return read_plan(reply, problem, will_run ? load_code : CodeLoader());
+    });
   }
 
   RunReport execute(const Problem& problem, TensorData& data, const Sample& sample, Device& device,

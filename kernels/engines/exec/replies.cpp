@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "attest/kernels/any_kernel.hpp"
 #include "attest/kernels/argument_block.hpp"
 #include "attest/kernels/engines/exec/requests.hpp"
 
@@ -83,7 +84,7 @@ KernelProfile read_profile(const JsonField& field) {
 // What a campaign draws for an engine that describes no kernels.
 KernelProfile common_attention() {
   using enum Feature;
-  return {.name = "exec",
+  return {.name = std::string(kAnyKernel),
           .optional = {Padded, Gqa, Causal, RightBound, Window, BottomRight, Stats},
           .types = {DataType::BFloat16, DataType::Half, DataType::Float},
           .head_sizes = {{16, 16}, {32, 32}, {64, 64}, {128, 128}}};
@@ -109,6 +110,10 @@ void read_numerics(const JsonField& field, Numerics& numerics) {
   if (const auto type = field.find("partial_dkv")) numerics.partial_dkv = read_float_type(*type);
   if (const auto rounding = field.find("rounding")) numerics.rounding = read_rounding(*rounding);
   if (const auto flag = field.find("flushes_subnormals")) numerics.flushes_subnormals = flag->boolean();
+  if (const auto error = field.find("exp_error")) {
+    numerics.exp_error = error->number();
+    if (!(numerics.exp_error >= 0 && numerics.exp_error < 1)) error->fail("expected a number from 0 to below 1");
+  }
 }
 
 std::vector<std::byte> read_hex(const JsonField& field) {
@@ -196,7 +201,7 @@ Greeting read_greeting(const JsonField& reply) {
   const std::vector<std::string> ops = read_list(reply.find("ops"), [](auto& item) { return item.string(); });
   const auto offers = [&](std::string_view op) { return std::find(ops.begin(), ops.end(), op) != ops.end(); };
   Greeting greeting{offers("plan"), offers("run"), read_list(reply.find("options"), read_option),
-                    read_list(reply.find("kernels"), read_profile)};
+                    read_list(reply.find("profiles"), read_profile)};
   if (greeting.profiles.empty()) greeting.profiles = {common_attention()};
   return greeting;
 }
@@ -221,8 +226,7 @@ Plan read_plan(const JsonField& reply, const Problem& problem, const CodeLoader&
     Launch launch{.symbol = item.at("symbol").string(),
                   .grid = read_extents(item.at("grid")),
                   .block = read_extents(item.at("block")),
-                  .dynamic_lds_bytes = static_cast<uint32_t>(integer_or(item, "lds", 0, 0, UINT32_MAX)),
-                  .workgroups = read_list(item.find("workgroups"), read_extents)};
+                  .dynamic_lds_bytes = static_cast<uint32_t>(integer_or(item, "lds", 0, 0, UINT32_MAX))};
     ArgumentReader reader(problem, plan.scratch.size(), launch);
     for (const JsonField& argument : item.at("arguments").items()) reader.read(argument);
     if (launch.arguments.size() > kMaxArgumentBytes) item.at("arguments").fail("over 64 KiB");

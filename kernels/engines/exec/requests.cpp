@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "attest/reference/case_json.hpp"
 #include "attest/reference/feature.hpp"
+#include "attest/reference/graph_json.hpp"
 
 namespace attest::exec {
 namespace {
@@ -60,7 +60,10 @@ Json problem_json(const Problem& problem) {
 }
 
 Json request(std::string_view op, const Case& spec, const Problem* problem) {
-  return {{"op", op}, {"case", case_to_json(spec)}, {"problem", problem != nullptr ? problem_json(*problem) : Json()}};
+  Json json = {{"op", op}, {"options", spec.options}};
+  json["graph"] = graph_to_json(spec.graph);
+  json["problem"] = problem != nullptr ? problem_json(*problem) : Json();
+  return json;
 }
 
 }  // namespace
@@ -73,11 +76,9 @@ std::string route_request(const Case& spec, const Problem* problem) {
   return compact_json(request("route", spec, problem));
 }
 
-std::string plan_request(const Problem& problem, bool will_run, const Sample& sample) {
+std::string plan_request(const Problem& problem, bool will_run) {
   Json json = request("plan", problem.spec, &problem);
   json["will_run"] = will_run;
-  json["sample"] = Json::array();
-  for (const RowRange& rows : sample) json["sample"].push_back({rows.batch, rows.head, rows.begin, rows.end});
   return compact_json(json);
 }
 

@@ -1,0 +1,92 @@
+"""The Python package and its adapters, as exec: engines."""
+
+import importlib.util
+import re
+import sys
+
+import pytest
+from routing_support import HERE, SEARCH_PATH, answers, nonzero, python_engine, space, toy
+
+
+def adapter(name, *flags):
+    return python_engine("-m", f"attest.adapters.{name}", *flags)
+
+
+def fuzz(attest, engine, cases, *flags, **options):
+    return attest.json("fuzz", "--engine", engine, "--cases", cases, "--jobs", 1, "--out", "run", *flags, **options)
+
+
+def record(attest, engine, **block):
+    attest("route", "record", "--engine", engine, "--out", "r.jsonl", *space(attest, **block))
+    return answers(attest.folder / "r.jsonl")
+
+
+def test_a_right_engine_passes_a_campaign(attest):
+    assert fuzz(attest, toy("run"), 60)["counts"]["pass"] > 40
+
+
+@pytest.mark.parametrize(("quirk", "kind"), [("gain", "wrong-value"), ("clobber", "stray-write"), ("crash", "crash")])
+def test_a_campaign_finds_what_an_engine_does_wrong(attest, quirk, kind):
+    assert {finding["kind"] for finding in fuzz(attest, toy("run", quirk), 12, status=1)["findings"]} == {kind}
+
+
+def test_an_engine_that_only_routes_is_not_judged(attest):
+    assert fuzz(attest, toy("route"), 3, status=3)["counts"]["unjudged"] > 0
+
+
+def test_the_router_in_the_docs_works(attest):
+    example = re.search(r"```python\n(.*?)```", (HERE.parents[1] / "docs/protocol.md").read_text(), re.DOTALL)[1]
+    (attest.folder / "router.py").write_text(example)
+    decode, refused = record(attest, python_engine("router.py"), lengths=[[1, 8]], head_size=[128, 64])
+    assert (decode["route"], refused["declined"]) == ([["decode", "v1"]], "head_size")
+
+
+def test_pytorch_passes_a_campaign_on_both_cpu_backends(attest):
+    assert fuzz(attest, adapter("pytorch"), 30)["counts"]["pass"] > 20
+
+
+def test_a_diff_of_two_pytorch_backends_judges_what_moved_and_what_was_lost(attest):
+    flags = space(attest, lengths=[[4, 9]], head_size=[16, [32, 16]], left_bound=[None, 3], right_bound=[0])
+    math, flash = (adapter("pytorch", "--backend", name) for name in ("math", "flash"))
+    report = attest.json("route", "diff", "--base", math, "--head", flash, *flags, status=1)
+    assert nonzero(report["counts"]) == {"lost": 2, "regression": 2, "rerouted": 2, "verified": 2}
+    assert report["groups"][0]["condition"] == "Dqk=32"
+
+
+def test_hipdnn_reports_the_causes_in_its_log_and_runs_what_it_accepts(attest):
+    block = {"type": ["half", "float"], "head_size": [8], "lengths": [4], "right_bound": [0, None]}
+    recorded = record(attest, adapter("hipdnn"), **block)
+    assert [answer.get("declined") for answer in recorded] == ["data_type", "MASK", "data_type", None]
+    assert recorded[1]["detail"] == "hipkernel:Dense: no masks"
+    assert recorded[3]["route"] == [["hipkernel:Dense", "1.0"]]
+    sides = ("--base", adapter("hipdnn", "--only", "other"), "--head", adapter("hipdnn"))
+    assert attest.json("route", "diff", *sides, "--space", "space.json")["counts"]["verified"] == 1
+
+
+def test_rocke_gets_each_spelling_of_a_mask_and_its_own_fields_as_options(attest):
+    engine = adapter("rocke", "--field", "spec_id=auto,old")
+    options = {"spelling": ["kind", "bounds"], "spec_id": ["auto", "old"]}
+    band = {"alignment": ["bottom-right"], "left_bound": [3], "right_bound": [0]}
+    kind, bounds, pinned, _ = record(attest, engine, layout=["bshd"], options=options, **band)
+    assert kind["route"] == [["dense/m2_w3_r-1_aNone", "abc"]]
+    assert bounds["route"] == [["dense/m0_w3_r0_a1", "abc"]]
+    assert bounds["launch"] == "m0_w3_r0_a1 grid=1,2,2 block=512,1,1 lds=0 args=@0,@1,@2,@22,3f800000,40"
+    assert pinned["declined"] == "pin"
+    refused = record(attest, engine, head_size=[64], features=[[], ["sink"]])
+    assert [answer["declined"] for answer in refused] == ["no_candidate", "request"]
+
+
+def test_rocke_hands_over_what_its_compiler_made(monkeypatch):
+    monkeypatch.setattr(sys, "path", [*map(str, SEARCH_PATH), *sys.path])
+    rocke = importlib.import_module("attest.adapters.rocke").RocKe("gfx950", [])
+    request = rocke.library.AttentionRequest(1, 1, 1, 4, 4, 128, 128, "gfx950", num_cus=1)
+    symbol, path = rocke.compile(rocke.library.dispatch_attention(request))
+    with open(path) as code:
+        assert code.read() == f"{symbol} for gfx950"
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="vLLM is not installed")
+@pytest.mark.parametrize("arch", ["gfx942", "gfx950"])
+def test_vllm_is_compiled_and_judged_on_the_executor(attest, arch):
+    report = fuzz(attest, adapter("vllm", "--only-profiles"), 8, "--arch", arch)
+    assert report["counts"]["pass"] >= 4
