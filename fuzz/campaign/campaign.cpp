@@ -8,6 +8,11 @@ bool FindingGroup::explains(const Finding& other, const Traits& traits) const {
   return finding.same_fault(other) && std::includes(traits.begin(), traits.end(), needs.begin(), needs.end());
 }
 
+int64_t Campaign::count_new(Verdict verdict) const {
+  return std::count_if(findings.begin(), findings.end(),
+                       [&](const FindingGroup& group) { return !group.known && group.finding.verdict == verdict; });
+}
+
 bool add_coverage(std::vector<bool>& total, const std::vector<bool>& added) {
   total.resize(std::max(total.size(), added.size()));
   bool grew = false;

@@ -40,6 +40,8 @@ struct FindingGroup {
   int64_t first_case = 0;
   Traits first_traits;
   int64_t cases = 0;
+  bool known = false;  // listed in --known
+  std::string note;    // the user's, from there
 
   // A case belongs here if it shows the same fault and has every trait that the fault needs.
   bool explains(const Finding& other, const Traits& traits) const;
@@ -64,17 +66,24 @@ struct Campaign {
   CampaignSettings settings;
   Shard shard;
   int64_t next_case = 0;  // all of the shard's cases below this one are counted
+  bool merged = false;
+  int64_t missing_shards = 0;  // of a merge
 
   Counts counts;
   int64_t long_cases = 0;  // judged, and spanning three or more key tiles
   Seconds seconds;
   double wall_seconds = 0;
-  std::map<std::string, KernelTally> kernels;  // every kernel aimed at, reached or not
-  std::map<std::string, int64_t> features;     // judged cases that use each
-  std::map<std::string, CauseTally> declines;  // by cause key
-  std::map<std::string, CauseTally> unjudged;  // by the id that names the saved case
-  std::array<int64_t, 10> closeness{};         // passing cases by the tenth of the bound that they reached
-  std::vector<FindingGroup> findings;          // by first case
+  std::map<std::string, KernelTally> kernels;   // every kernel aimed at, reached or not
+  std::map<std::string, int64_t> features;      // judged cases that use each
+  std::map<std::string, CauseTally> declines;   // by cause key
+  std::map<std::string, CauseTally> unjudged;   // by the id that names the saved case
+  std::array<int64_t, 10> closeness{};          // passing cases by the tenth of the bound that they reached
+  std::vector<FindingGroup> findings;           // the known ones, then by first case
+  std::map<std::string, std::string> left_out;  // kernels that no graph reaches, and why
+  std::vector<FindingGroup> fixed;              // known findings whose cases now pass
+
+  // Of the findings that are not known.
+  int64_t count_new(Verdict verdict) const;
 };
 
 }  // namespace attest

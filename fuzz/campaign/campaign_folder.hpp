@@ -24,6 +24,8 @@ class CampaignFolder {
 
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path state_path() const { return path_ / "campaign.json"; }
+  std::filesystem::path known_path() const { return path_ / "known.json"; }
+  std::filesystem::path corpus_path() const { return path_ / "corpus.json"; }
   std::filesystem::path finding_path(const std::string& id) const { return path_ / "findings" / (id + ".json"); }
   std::filesystem::path unjudged_path(const std::string& id) const { return path_ / "unjudged" / (id + ".json"); }
 

@@ -36,18 +36,38 @@ Json causes_to_json(const std::map<std::string, CauseTally>& causes) {
   return json;
 }
 
+Picture read_picture(const JsonField& field) {
+  const bool is_mask = field.at("kind").string() == "mask";
+  return {is_mask ? Picture::Kind::Mask : Picture::Kind::Errors, field.at("caption").string(),
+          field.at("rows").strings()};
+}
+
+Json groups_to_json(const std::vector<FindingGroup>& groups) {
+  Json json = Json::array();
+  for (const FindingGroup& group : groups) json.push_back(group_to_json(group));
+  return json;
+}
+
+}  // namespace
+
+// A file of known findings leaves out what holds for one run only.
 FindingGroup read_group(const JsonField& field) {
-  return {.id = checked_id(field.at("id").string(), field.at("id")),
-          .finding = read_finding(field),
-          .shape = field.at("shape").string(),
-          .needs = read_traits(field.at("needs")),
-          .first_case = read_count(field.at("first_case")),
-          .first_traits = read_traits(field.at("first_traits")),
-          .cases = read_count(field.at("cases"))};
+  FindingGroup group{.id = checked_id(field.at("id").string(), field.at("id")),
+                     .finding = read_finding(field),
+                     .shape = field.at("shape").string(),
+                     .needs = read_traits(field.at("needs"))};
+  if (const auto note = field.find("note")) group.note = note->string();
+  if (const auto cases = field.find("cases")) {
+    group.cases = read_count(*cases);
+    group.first_case = read_count(field.at("first_case"));
+    group.first_traits = read_traits(field.at("first_traits"));
+    group.known = field.at("known").boolean();
+  }
+  return group;
 }
 
 Json group_to_json(const FindingGroup& group) {
-  Json json = {{"id", group.id}};
+  Json json = {{"id", group.id}, {"known", group.known}, {"note", group.note}};
   json.update(finding_to_json(group.finding));
   json["shape"] = group.shape;
   json["needs"] = group.needs;
@@ -57,7 +77,14 @@ Json group_to_json(const FindingGroup& group) {
   return json;
 }
 
-}  // namespace
+std::string describe_difference(const CampaignSettings& was, const CampaignSettings& now) {
+  const Json earlier = settings_to_json(was);
+  const Json later = settings_to_json(now);
+  for (const auto& [key, value] : earlier.items()) {
+    if (later.at(key) != value) return key + " " + compact_json(value);
+  }
+  return "";
+}
 
 Verdict read_verdict(const JsonField& field) {
   const auto verdict = verdict_named(field.string());
@@ -85,18 +112,27 @@ std::string coverage_to_text(const std::vector<bool>& coverage) {
 Finding read_finding(const JsonField& field) {
   const auto kind = fault_kind_named(field.at("kind").string());
   if (!kind) field.at("kind").fail("\"" + field.at("kind").string() + "\" is not a kind of finding");
-  return {read_verdict(field.at("verdict")), *kind,
-          field.at("kernel").string(),       field.at("site").string(),
-          field.at("summary").string(),      field.at("detail").string()};
+  Finding finding{read_verdict(field.at("verdict")), *kind, field.at("kernel").string(), field.at("site").string(),
+                  field.at("summary").string()};
+  if (const auto detail = field.find("detail")) finding.detail = detail->string();
+  if (const auto pictures = field.find("pictures")) {
+    for (const JsonField& picture : pictures->items()) finding.pictures.push_back(read_picture(picture));
+  }
+  return finding;
 }
 
 Json finding_to_json(const Finding& finding) {
-  return {{"verdict", name_of(finding.verdict)},
-          {"kind", name_of(finding.kind)},
-          {"kernel", finding.kernel},
-          {"site", finding.site},
-          {"summary", finding.summary},
-          {"detail", finding.detail}};
+  Json json = {{"verdict", name_of(finding.verdict)},
+               {"kind", name_of(finding.kind)},
+               {"kernel", finding.kernel},
+               {"site", finding.site},
+               {"summary", finding.summary},
+               {"detail", finding.detail}};
+  for (const Picture& picture : finding.pictures) {
+    const char* kind = picture.kind == Picture::Kind::Mask ? "mask" : "errors";
+    json["pictures"].push_back({{"kind", kind}, {"caption", picture.caption}, {"rows", picture.rows}});
+  }
+  return json;
 }
 
 Seconds read_seconds(const JsonField& field) {
@@ -145,6 +181,8 @@ Campaign read_campaign(const JsonField& document) {
   campaign.shard.count = document.at("shard").at("count").integer(1, INT32_MAX);
   campaign.shard.index = document.at("shard").at("index").integer(0, campaign.shard.count - 1);
   campaign.next_case = read_count(document.at("next_case"));
+  campaign.merged = document.at("merged").boolean();
+  campaign.missing_shards = read_count(document.at("missing_shards"));
   campaign.counts = read_counts(document.at("counts"));
   campaign.long_cases = read_count(document.at("long_cases"));
   campaign.seconds = read_seconds(document.at("seconds"));
@@ -154,6 +192,8 @@ Campaign read_campaign(const JsonField& document) {
     campaign.kernels[name] = {read_counts(tally.at("counts")), tally.at("worst_ratio").number(),
                               read_coverage(tally.at("coverage"))};
   }
+  for (const JsonField& group : document.at("fixed").items()) campaign.fixed.push_back(read_group(group));
+  for (const auto& [name, reason] : document.at("left_out").members()) campaign.left_out[name] = reason.string();
   for (const auto& [name, count] : document.at("features").members()) campaign.features[name] = read_count(count);
   for (const auto& [key, cause] : document.at("declines").members()) campaign.declines[key] = read_cause(cause);
   for (const auto& [id, cause] : document.at("unjudged").members())
@@ -168,18 +208,21 @@ Json campaign_to_json(const Campaign& campaign) {
   Json json = {{"format", kFormat}, {"version", kVersion}, {"settings", settings_to_json(campaign.settings)}};
   json["shard"] = {{"index", campaign.shard.index}, {"count", campaign.shard.count}};
   json["next_case"] = campaign.next_case;
+  json["merged"] = campaign.merged;
+  json["missing_shards"] = campaign.missing_shards;
   json["counts"] = counts_to_json(campaign.counts);
   json["long_cases"] = campaign.long_cases;
   json["seconds"] = seconds_to_json(campaign.seconds);
   json["seconds"]["wall"] = campaign.wall_seconds;
-  json["findings"] = Json::array();
-  for (const FindingGroup& group : campaign.findings) json["findings"].push_back(group_to_json(group));
+  json["findings"] = groups_to_json(campaign.findings);
+  json["fixed"] = groups_to_json(campaign.fixed);
   json["kernels"] = Json::object();
   for (const auto& [name, tally] : campaign.kernels) {
     json["kernels"][name] = {{"counts", counts_to_json(tally.counts)},
                              {"worst_ratio", json_number(tally.worst_ratio)},
                              {"coverage", coverage_to_text(tally.coverage)}};
   }
+  json["left_out"] = campaign.left_out;
   json["features"] = campaign.features;
   json["declines"] = causes_to_json(campaign.declines);
   json["unjudged"] = causes_to_json(campaign.unjudged);

@@ -12,6 +12,12 @@ Json campaign_to_json(const Campaign& campaign);
 CampaignSettings read_settings(const JsonField& field);
 Json settings_to_json(const CampaignSettings& settings);
 
+// Empty if they are equal, else the first of `was` that differs, such as "seed 3".
+std::string describe_difference(const CampaignSettings& was, const CampaignSettings& now);
+
+FindingGroup read_group(const JsonField& field);
+Json group_to_json(const FindingGroup& group);
+
 Finding read_finding(const JsonField& field);
 Json finding_to_json(const Finding& finding);
 

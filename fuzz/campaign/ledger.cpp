@@ -46,7 +46,7 @@ FindingGroup* Ledger::group_for(const Finding& finding, const Traits& traits) {
   int64_t alike = 0;
   for (FindingGroup& group : campaign_.findings) {
     if (group.explains(finding, traits)) return &group;
-    if (!group.finding.same_fault(finding)) continue;
+    if (group.known || !group.finding.same_fault(finding)) continue;
     last_alike = &group;
     ++alike;
   }

@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "attest/fuzz/campaign/campaign_json.hpp"
+#include "attest/fuzz/campaign/guidance.hpp"
+#include "attest/fuzz/campaign/known.hpp"
 #include "attest/fuzz/campaign/ledger.hpp"
 #include "attest/fuzz/campaign/worker_pool.hpp"
+#include "attest/fuzz/generator/pattern.hpp"
 #include "attest/reference/error.hpp"
 
 namespace attest {
@@ -16,30 +17,38 @@ constexpr double kSaveSeconds = 2;
 // How far workers may run ahead of a case that waits for its shrink.
 constexpr int64_t kLookaheadPerJob = 64;
 
-void check_resumable(const Campaign& saved, const CampaignSettings& settings, Shard shard,
-                     const CampaignFolder& folder) {
-  const auto refuse = [&](const std::string& field, const std::string& was) {
-    throw InputError(fmt::format("{}: {}: the campaign was started with {}; resume it with the same flags",
-                                 folder.state_path().string(), field, was));
-  };
-  if (saved.shard != shard) refuse("shard", fmt::format("{}/{}", saved.shard.index, saved.shard.count));
-  const Json was = settings_to_json(saved.settings);
-  const Json now = settings_to_json(settings);
-  for (const auto& [key, value] : was.items()) {
-    if (now.at(key) != value) refuse("settings." + key, compact_json(value));
+Campaign resume(const CampaignSettings& settings, Shard shard, const CampaignFolder& folder) {
+  Campaign saved = folder.load();
+  if (saved.merged)
+    throw InputError(fmt::format("{}: a merge cannot be resumed; resume its shards", folder.path().string()));
+  const std::string difference = saved.shard == shard
+                                     ? describe_difference(saved.settings, settings)
+                                     : fmt::format("shard {}/{}", saved.shard.index, saved.shard.count);
+  if (!difference.empty()) {
+    throw InputError(fmt::format("{}: the campaign was started with {}; resume it with the same flags",
+                                 folder.state_path().string(), difference));
   }
+  return saved;
 }
 
-Campaign open_campaign(const CampaignSettings& settings, Shard shard, bool resume, CampaignFolder& folder) {
+Campaign open_campaign(const CampaignSettings& settings, Shard shard, const CampaignRun& run, Worker& local,
+                       CampaignFolder& folder) {
+  const std::vector<KnownFinding> known =
+      run.known_path.empty() ? std::vector<KnownFinding>() : load_known(run.known_path);
   folder.lock();
-  if (!folder.has_campaign()) return {.settings = settings, .shard = shard, .next_case = shard.index};
-  if (!resume) {
+  if (folder.has_campaign()) {
+    if (run.resume) return resume(settings, shard, folder);
     throw InputError(fmt::format("{}: holds a campaign already; add --resume to carry on, or name another folder",
                                  folder.path().string()));
   }
-  Campaign saved = folder.load();
-  check_resumable(saved, settings, shard, folder);
-  return saved;
+  Campaign campaign{.settings = settings, .shard = shard, .next_case = shard.index};
+  for (const KernelProfile& aim : local.generator().aims()) campaign.kernels.try_emplace(aim.name);
+  const Pattern pattern(settings.generator.kernel_pattern, "--kernel");
+  for (const auto& [name, reason] : local.runner().engine().left_out()) {
+    if (pattern.found_in(name)) campaign.left_out.emplace(name, reason);
+  }
+  replay_known(known, local.runner(), campaign, folder);
+  return campaign;
 }
 
 class CampaignLoop {
@@ -50,7 +59,11 @@ class CampaignLoop {
         folder_(folder),
         ledger_(campaign, folder),
         pool_(campaign.settings, local, run.worker_command, run.jobs),
-        next_to_submit_(campaign.next_case) {}
+        next_to_submit_(campaign.next_case) {
+    if (!campaign.settings.guidance) return;
+    guidance_.emplace(local.generator(), run.corpus_path.empty() ? folder.corpus_path().string() : run.corpus_path,
+                      campaign.settings.generator.seed);
+  }
 
   void run() {
     folder_.save(campaign_);
@@ -58,17 +71,23 @@ class CampaignLoop {
       submit();
       for (TaskResult& result : pool_.collect()) ledger_.receive(std::move(result));
       const size_t known = campaign_.findings.size();
-      while (!has_enough_findings() && ledger_.enter_next()) {
+      while (!has_enough_findings()) {
+        const auto entered = ledger_.enter_next();
+        if (!entered) break;
+        if (guidance_) guidance_->learn(*entered);
       }
       campaign_.wall_seconds += clock_.lap();
       if (campaign_.findings.size() > known || since_save_.seconds() > kSaveSeconds) save();
       if (run_.on_progress && !run_.on_progress(campaign_)) break;
     }
     save();
+    save_known(campaign_, folder_);
   }
 
  private:
-  bool has_enough_findings() const { return run_.max_findings && std::ssize(campaign_.findings) >= *run_.max_findings; }
+  bool has_enough_findings() const {
+    return run_.max_findings && campaign_.count_new(Verdict::Fail) >= *run_.max_findings;
+  }
 
   bool wants_more() const {
     return (!run_.cases || next_to_submit_ < *run_.cases) && (!run_.seconds || campaign_.wall_seconds < *run_.seconds);
@@ -78,13 +97,14 @@ class CampaignLoop {
     for (const Task& task : ledger_.take_shrink_requests()) pool_.submit(task);
     const int64_t horizon = campaign_.next_case + kLookaheadPerJob * run_.jobs * campaign_.shard.count;
     while (wants_more() && pool_.has_room() && next_to_submit_ < horizon) {
-      pool_.submit({.index = next_to_submit_});
+      pool_.submit({next_to_submit_, guidance_ ? guidance_->parent_for(next_to_submit_) : std::nullopt});
       next_to_submit_ += campaign_.shard.count;
     }
   }
 
   void save() {
     folder_.save(campaign_);
+    if (guidance_) guidance_->save();
     since_save_.lap();
   }
 
@@ -93,6 +113,7 @@ class CampaignLoop {
   const CampaignFolder& folder_;
   Ledger ledger_;
   WorkerPool pool_;
+  std::optional<Guidance> guidance_;
   int64_t next_to_submit_;
   Stopwatch clock_;
   Stopwatch since_save_;
@@ -102,8 +123,7 @@ class CampaignLoop {
 
 Campaign run_campaign(const CampaignSettings& settings, Shard shard, const CampaignRun& run, CampaignFolder& folder) {
   Worker local(settings);
-  Campaign campaign = open_campaign(settings, shard, run.resume, folder);
-  for (const KernelProfile& aim : local.generator().aims()) campaign.kernels.try_emplace(aim.name);
+  Campaign campaign = open_campaign(settings, shard, run, local, folder);
   CampaignLoop(campaign, run, folder, local).run();
   return campaign;
 }

@@ -11,10 +11,12 @@ namespace attest {
 
 // How far to go and with what means. None of it changes what a given case gives.
 struct CampaignRun {
-  std::optional<int64_t> cases;   // case numbers below this, over all shards and earlier runs
-  std::optional<double> seconds;  // over earlier runs too
-  std::optional<int64_t> max_findings;
+  std::optional<int64_t> cases;         // case numbers below this, over all shards and earlier runs
+  std::optional<double> seconds;        // over earlier runs too
+  std::optional<int64_t> max_findings;  // new failures
   bool resume = false;
+  std::string known_path;                   // read when the campaign starts
+  std::string corpus_path;                  // with guidance; empty: the folder's own
   std::vector<std::string> worker_command;  // empty: one worker, in this process
   int jobs = 1;
   // Called often; returning false stops the campaign, saved and ready to resume.

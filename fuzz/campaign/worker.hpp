@@ -31,6 +31,7 @@ class Worker {
   explicit Worker(const CampaignSettings& settings);
 
   const Generator& generator() const { return generator_; }
+  Runner& runner() { return runner_; }
 
   TaskResult perform(const Task& task);
 

@@ -12,6 +12,18 @@
 
 namespace attest {
 
+// A grid with a character a cell; '.' is a cell that was not looked at.
+struct Picture {
+  enum class Kind {
+    Errors,  // error over bound: '0' to '5' for up to 1/4, 1/2, 1, 4, 64 and more; '6' for NaN
+    Mask,    // 'h' hidden and 'v' visible as wanted, 'm' missing, 'x' extra
+  };
+
+  Kind kind = Kind::Errors;
+  std::string caption;
+  std::vector<std::string> rows;
+};
+
 struct Finding {
   Verdict verdict = Verdict::Fail;  // Fail or Hazard
   FaultKind kind = FaultKind::WrongValue;
@@ -19,6 +31,7 @@ struct Finding {
   std::string site;     // an instruction's address or an output's name; the same wherever one fault shows
   std::string summary;  // one line
   std::string detail;   // further lines: the instruction, the wave, a drawing of the mask
+  std::vector<Picture> pictures;
 
   bool same_fault(const Finding& other) const {
     return verdict == other.verdict && kind == other.kind && kernel == other.kernel && site == other.site;

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "attest/fuzz/runner/device_findings.hpp"
+#include "attest/fuzz/runner/pictures.hpp"
 #include "attest/fuzz/runner/sampling.hpp"
 #include "attest/kernels/engine_failure.hpp"
 #include "attest/oracles/compare.hpp"
@@ -120,6 +121,9 @@ class Trial {
       } else {
         outcome_.findings.push_back(
             {Verdict::Fail, mismatch.kind, kernel(), std::string(name_of(mismatch.port)), mismatch.summary});
+        if (mismatch.index && scrutiny_.explain) {
+          outcome_.findings.back().pictures = {error_picture(problem_, *expected_, route_.numerics, data_, mismatch)};
+        }
       }
     }
     for (Finding& finding : outcome_.findings) {
@@ -139,6 +143,7 @@ class Trial {
       finding.site = "mask";
       finding.detail = fmt::format("{}\n{}{}", finding.summary, finding.detail, mask->drawing);
       finding.summary = mask->summary;
+      finding.pictures.push_back(mask_picture(mask->picture));
     }
   }
 

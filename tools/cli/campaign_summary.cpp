@@ -3,71 +3,113 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
+#include "results.hpp"
 #include "target_flags.hpp"
 #include "text.hpp"
 
 namespace attest::cli {
 namespace {
 
-// One source often ships as dozens of variants, and one fault in it should read as one.
-bool looks_alike(const FindingGroup& a, const FindingGroup& b) {
-  return a.finding.verdict == b.finding.verdict && a.finding.kind == b.finding.kind && a.needs == b.needs &&
-         a.finding.kernel != b.finding.kernel;
+using reports::CampaignReport;
+
+ShownFinding show(const reports::ReportedFinding& reported) {
+  return {reported.group.finding, reported.case_path, reports::describe_case(reported.group), reported.replay,
+          reported.group.cases};
 }
 
-ShownFinding show(const FindingGroup& group, const Target& target, const CampaignFolder& folder) {
-  const std::string path = folder.finding_path(group.id).string();
-  const std::string needs = group.needs.empty() ? "" : fmt::format("; needs {}", fmt::join(group.needs, ", "));
-  const bool is_invalid = group.finding.kind == FaultKind::AcceptedInvalid;
-  return {group.finding, path, group.shape + needs,
-          replay_command(path, target, is_invalid ? " --expect-rejection" : ""), group.cases};
+Results results_of(const CampaignReport& report) {
+  const Campaign& campaign = report.campaign;
+  Results results{campaign.settings.target, campaign.counts, campaign.seconds, campaign.wall_seconds};
+  for (const reports::ReportedFinding& reported : report.findings) results.findings.push_back(show(reported));
+  return results;
 }
 
-std::string describe_findings(const Campaign& campaign, const CampaignFolder& folder) {
-  std::vector<FindingGroup> left = campaign.findings;
-  std::sort(left.begin(), left.end(), [](const FindingGroup& a, const FindingGroup& b) {
-    return std::tie(a.finding.verdict, a.first_case, a.id) < std::tie(b.finding.verdict, b.first_case, b.id);
-  });
+std::string as_json(const CampaignReport& report) {
+  Json json = results_to_json(results_of(report));
+  for (size_t index = 0; index < report.findings.size(); ++index) {
+    json["findings"][index]["id"] = report.findings[index].group.id;
+    json["findings"][index]["known"] = report.findings[index].group.known;
+  }
+  json["fixed"] = Json::array();
+  for (const FindingGroup& group : report.campaign.fixed) json["fixed"].push_back(group.id);
+  json["unmet"] = report.unmet;
+  return pretty_json(json);
+}
+
+std::string describe_new_findings(const CampaignReport& report) {
   std::string text;
-  while (!left.empty()) {
-    const FindingGroup first = left.front();
-    left.erase(left.begin());
-    text += describe(show(first, campaign.settings.target, folder), campaign.settings.target);
-    const size_t others = std::erase_if(left, [&](const FindingGroup& group) { return looks_alike(first, group); });
-    if (others > 0)
-      text += fmt::format("  {} more like it in other kernels are in {}\n", others, folder.state_path().string());
+  for (const reports::Cluster& cluster : reports::clusters_of(report)) {
+    if (cluster.first->group.known) continue;
+    text += describe(show(*cluster.first), report.campaign.settings.target);
+    if (!cluster.others.empty()) {
+      text += fmt::format("  and {} more like it in other kernels: see attest report {}\n", cluster.others.size(),
+                          shell_word(report.folder));
+    }
     text += '\n';
   }
   return text;
 }
 
-std::string describe_reach(const Campaign& campaign) {
-  const auto reached = std::count_if(campaign.kernels.begin(), campaign.kernels.end(),
-                                     [](const auto& entry) { return entry.second.counts.judged() > 0; });
-  std::string text = fmt::format("judged {} cases on {} of {} kernels; {} cases span three or more key tiles\n",
-                                 campaign.counts.judged(), reached, campaign.kernels.size(), campaign.long_cases);
+std::string as_text(const CampaignReport& report) {
+  const Campaign& campaign = report.campaign;
+  std::string text = describe_new_findings(report);
+  size_t position = 0;
+  for (const auto& [id, tally] : campaign.unjudged) {
+    text += fmt::format("unjudged ({} cases): {}\n  case: {}\n\n", tally.cases, tally.example,
+                        report.unjudged_paths.at(position++));
+  }
+  for (const FindingGroup& group : campaign.fixed)
+    text += fmt::format("fixed: {} ({})\n", reports::title_of(group.finding), group.id);
+  for (const std::string& sentence : report.unmet) text += fmt::format("required: {}\n", sentence);
+
   std::vector<std::string> causes;
   causes.reserve(campaign.declines.size());
   for (const auto& [cause, tally] : campaign.declines) causes.push_back(fmt::format("{} {}", cause, tally.cases));
-  return causes.empty() ? text : text + fmt::format("declined: {}\n", fmt::join(causes, ", "));
+  if (!causes.empty()) text += fmt::format("declined: {}\n", fmt::join(causes, ", "));
+  return printable(fmt::format("{}{}\n{}{}\n", text, reports::describe_reach(campaign),
+                               closing_line(results_of(report)), reports::headline(report)));
 }
 
 }  // namespace
 
-Results results_of(const Campaign& campaign, const CampaignFolder& folder) {
-  Results results{campaign.settings.target, campaign.counts, campaign.seconds, campaign.wall_seconds};
-  for (const FindingGroup& group : campaign.findings) results.findings.push_back(show(group, results.target, folder));
-  return results;
+CampaignReport report_of(Campaign campaign, const CampaignFolder& folder, const Requirements& requirements) {
+  CampaignReport report{.folder = folder.path().string(), .unmet = unmet(requirements, campaign)};
+  for (const FindingGroup& group : campaign.findings) {
+    const std::string path = folder.finding_path(group.id).string();
+    const bool is_invalid = group.finding.kind == FaultKind::AcceptedInvalid;
+    report.findings.push_back(
+        {group, path, replay_command(path, campaign.settings.target, is_invalid ? " --expect-rejection" : "")});
+  }
+  const auto rank = [](const FindingGroup& group) {
+    return std::tie(group.known, group.finding.verdict, group.first_case, group.id);
+  };
+  std::sort(report.findings.begin(), report.findings.end(),
+            [&](const auto& a, const auto& b) { return rank(a.group) < rank(b.group); });
+  for (const auto& [id, tally] : campaign.unjudged) report.unjudged_paths.push_back(folder.unjudged_path(id).string());
+  report.campaign = std::move(campaign);
+  return report;
 }
 
-std::string summarize(const Campaign& campaign, const CampaignFolder& folder) {
-  std::string text = describe_findings(campaign, folder);
-  for (const auto& [id, tally] : campaign.unjudged) {
-    text += fmt::format("unjudged ({} cases): {}\n  case: {}\n\n", tally.cases, tally.example,
-                        folder.unjudged_path(id).string());
-  }
-  return printable(text + describe_reach(campaign)) + closing_line(results_of(campaign, folder));
+void GateFlags::declare(Command& command) {
+  command.option("--require", require, "A file that names what must have been judged, else exit 3");
+  command.flag("--strict", strict, "Exit 1 on a new hazard too");
+  command.flag("--json", json, "Print one JSON object");
+}
+
+Requirements GateFlags::requirements() const { return require.empty() ? Requirements() : load_requirements(require); }
+
+Exit GateFlags::status(const CampaignReport& report) const {
+  const Campaign& campaign = report.campaign;
+  if (campaign.count_new(Verdict::Fail) > 0 || (strict && campaign.count_new(Verdict::Hazard) > 0))
+    return Exit::Finding;
+  return report.unmet.empty() ? status_of_judging(campaign.counts) : Exit::Unjudged;
+}
+
+Exit GateFlags::conclude(const CampaignReport& report) const {
+  fmt::print("{}", json ? as_json(report) : as_text(report));
+  return status(report);
 }
 
 }  // namespace attest::cli

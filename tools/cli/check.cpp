@@ -9,6 +9,7 @@
 #include "attest/reference/stopwatch.hpp"
 #include "commands.hpp"
 #include "progress.hpp"
+#include "reports/campaign_report.hpp"
 #include "results.hpp"
 #include "target_flags.hpp"
 #include "text.hpp"
@@ -57,12 +58,15 @@ class Checker {
       }
       fmt::print("{}", closing_line(results_));
     }
-    return status_of(results_.counts, flags_.strict);
+    const Counts& counts = results_.counts;
+    const bool found = counts[Verdict::Fail] > 0 || (flags_.strict && counts[Verdict::Hazard] > 0);
+    return found ? Exit::Finding : status_of_judging(counts);
   }
 
  private:
   void check(const CaseEntry& entry) {
-    if (progress_.is_due()) progress_.show(fmt::format("{}; checking {}", describe(results_.counts), entry.label));
+    if (progress_.is_due())
+      progress_.show(fmt::format("{}; checking {}", reports::describe_counts(results_.counts), entry.label));
     LoadedCase loaded;
     Outcome outcome;
     try {

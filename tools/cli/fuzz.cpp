@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <csignal>
-#include <nlohmann/json.hpp>
 
 #include "attest/fuzz/campaign/run_campaign.hpp"
 #include "attest/fuzz/campaign/worker_messages.hpp"
@@ -19,7 +18,10 @@ constexpr const char* kWorkerCommand = "fuzz-worker";
 
 struct FuzzFlags {
   TargetFlags target;
+  GateFlags gate;
   std::string out;
+  std::string known;
+  std::string corpus;
   std::string kernel;
   std::string space;
   std::string time;
@@ -29,8 +31,8 @@ struct FuzzFlags {
   std::optional<int64_t> max_findings;
   bool resume = false;
   bool invalid = false;
-  bool strict = false;
-  bool json = false;
+  bool guidance = false;
+  bool no_guidance = false;
 };
 
 volatile std::sig_atomic_t interrupted = 0;
@@ -51,7 +53,9 @@ Shard parse_shard(const std::string& text) {
 }
 
 CampaignSettings settings_of(const FuzzFlags& flags) {
-  CampaignSettings settings{.target = flags.target.target(), .invalid_graphs = flags.invalid};
+  CampaignSettings settings{.target = flags.target.target(),
+                            .guidance = (flags.guidance || !flags.corpus.empty()) && !flags.no_guidance,
+                            .invalid_graphs = flags.invalid};
   settings.generator.seed = flags.seed.value_or(0);
   settings.generator.kernel_pattern = flags.kernel;
   settings.generator.options = flags.target.options(*open_engine(settings.target.engine, settings.target.arch));
@@ -61,17 +65,20 @@ CampaignSettings settings_of(const FuzzFlags& flags) {
 
 Exit run_fuzz(const FuzzFlags& flags) {
   if (!flags.cases && flags.time.empty()) throw InputError("fuzz: give --cases N or --time, such as --time 60s");
+  const Requirements requirements = flags.gate.requirements();
   Progress progress;
   CampaignRun run{.cases = flags.cases,
                   .max_findings = flags.max_findings,
                   .resume = flags.resume,
+                  .known_path = flags.known,
+                  .corpus_path = flags.corpus,
                   .worker_command = {"/proc/self/exe", kWorkerCommand},
                   .jobs = flags.target.jobs()};
   if (!flags.time.empty()) run.seconds = parse_duration("--time", flags.time);
   run.on_progress = [&](const Campaign& campaign) {
     if (progress.is_due()) {
-      progress.show(fmt::format("{:.0f} s: {}; {} findings", campaign.wall_seconds, describe(campaign.counts),
-                                campaign.findings.size()));
+      progress.show(fmt::format("{:.0f} s: {}; {} findings", campaign.wall_seconds,
+                                reports::describe_counts(campaign.counts), campaign.findings.size()));
     }
     return interrupted == 0;
   };
@@ -80,9 +87,7 @@ Exit run_fuzz(const FuzzFlags& flags) {
   CampaignFolder folder(flags.out);
   const Campaign campaign = run_campaign(settings_of(flags), parse_shard(flags.shard), run, folder);
   progress.clear();
-  fmt::print("{}",
-             flags.json ? pretty_json(results_to_json(results_of(campaign, folder))) : summarize(campaign, folder));
-  const Exit status = status_of(campaign.counts, flags.strict);
+  const Exit status = flags.gate.conclude(report_of(campaign, folder, requirements));
   if (interrupted == 0) return status;
   fmt::print(stderr, "attest: interrupted; add --resume to carry on\n");
   return worst_of(status, Exit::Unjudged);
@@ -99,15 +104,18 @@ void declare_fuzz(Command& root) {
   command.option("--out", flags->out, "The campaign's folder", Need::Required);
   command.option("--cases", flags->cases, 1, int64_t{1} << 50, "Stop after this many cases, over all shards");
   command.option("--time", flags->time, "Stop after this long, such as 90s, 10m or 8h");
-  command.option("--max-findings", flags->max_findings, 1, INT32_MAX, "Stop after this many distinct findings");
+  command.option("--max-findings", flags->max_findings, 1, INT32_MAX, "Stop after this many new, distinct failures");
   command.option("--seed", flags->seed, 0, INT64_MAX, "Chooses the cases (default: 0)");
   command.option("--kernel", flags->kernel, "Aim at the kernels whose names match this regular expression");
   command.option("--space", flags->space, "A file that limits types, sizes and features");
   command.option("--shard", flags->shard, "I/N: run every Nth case, from case I; I counts from 0");
   command.flag("--resume", flags->resume, "Carry on with the campaign in the folder, if there is one");
   command.flag("--invalid", flags->invalid, "Also send graphs that break one rule; the engine must refuse them");
-  command.flag("--strict", flags->strict, "Exit 1 on a hazard too");
-  command.flag("--json", flags->json, "Print one JSON object");
+  command.option("--known", flags->known, "An earlier campaign's known.json; only other findings count as new");
+  command.flag("--guidance", flags->guidance, "Breed cases from those that reached new blocks or pairs of features");
+  command.flag("--no-guidance", flags->no_guidance, "Draw each case from its number alone (default)");
+  command.option("--corpus", flags->corpus, "Guide, keeping the corpus in this file from run to run");
+  flags->gate.declare(command);
   command.action([flags] { return run_fuzz(*flags); });
 
   root.hidden_subcommand(kWorkerCommand).action([] {

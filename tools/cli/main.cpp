@@ -22,7 +22,10 @@ int main(int argc, char** argv) {
   return Command::main(argc, argv, kDescription, kFooter, [](Command& root) {
     declare_check(root);
     declare_fuzz(root);
+    declare_merge(root);
+    declare_report(root);
     declare_bundle(root);
     declare_route(root);
+    declare_doctor(root);
   });
 }

@@ -28,11 +28,10 @@ struct Results {
 };
 
 std::string describe(const ShownFinding& shown, const Target& target);
-std::string describe(const Counts& counts);  // such as "98 pass, 2 declined"
 std::string closing_line(const Results& results);
 Json results_to_json(const Results& results);
 
-// Hazards count as findings only if `strict`. Having judged nothing is never clean.
-Exit status_of(const Counts& counts, bool strict);
+// The status where there is no finding. Having judged nothing is never clean.
+Exit status_of_judging(const Counts& counts);
 
 }  // namespace attest::cli

@@ -1,0 +1,72 @@
+#include "attest/fuzz/campaign/guidance.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "attest/reference/files.hpp"
+#include "attest/reference/random.hpp"
+
+namespace attest {
+namespace {
+
+constexpr std::string_view kFormat = "attest-corpus";
+constexpr int kVersion = 1;
+constexpr size_t kKeptPerKernel = 64;
+constexpr double kBredShare = 0.5;
+
+Genes read_genes(const JsonField& field) {
+  const std::vector<JsonField> seeds = field.items();
+  Genes genes{};
+  for (size_t part = 0; part < std::min(genes.size(), seeds.size()); ++part)
+    genes[part] = seeds[part].unsigned_integer();
+  return genes;
+}
+
+}  // namespace
+
+Guidance::Guidance(const Generator& generator, std::filesystem::path corpus_path, uint64_t seed)
+    : generator_(generator), corpus_path_(std::move(corpus_path)), seed_(seed) {
+  if (!std::filesystem::exists(corpus_path_)) return;
+  const JsonField document = JsonField::load(corpus_path_);
+  document.format_version(kFormat, kVersion);
+  for (const auto& [kernel, entries] : document.at("kernels").members()) {
+    for (const JsonField& entry : entries.items()) kernels_[kernel].corpus.push_back(read_genes(entry));
+  }
+}
+
+std::optional<Genes> Guidance::parent_for(int64_t index) const {
+  const auto found = kernels_.find(generator_.aim_of(index).name);
+  Random random(derive_seed(~seed_, index));
+  if (found == kernels_.end() || found->second.corpus.empty() || !random.chance(kBredShare)) return std::nullopt;
+  // Late entries hold what took long to reach, so they are preferred.
+  const std::vector<Genes>& corpus = found->second.corpus;
+  const int64_t first = random.between(0, std::ssize(corpus) - 1);
+  return corpus[random.between(first, std::ssize(corpus) - 1)];
+}
+
+void Guidance::learn(const TaskResult& result) {
+  if (!is_judged(result.outcome.verdict)) return;
+  const std::string& kernel = generator_.aim_of(result.task.index).name;
+  Lineage& lineage = kernels_[kernel];
+  const auto blocks = result.outcome.coverage.find(kernel);
+  bool is_novel = blocks != result.outcome.coverage.end() && add_coverage(lineage.coverage, blocks->second);
+  for (auto first = result.traits.begin(); first != result.traits.end(); ++first) {
+    for (auto second = first; second != result.traits.end(); ++second)
+      is_novel |= lineage.pairs.emplace(*first, *second).second;
+  }
+  if (!is_novel) return;
+  // Dropping a seeded one of the older half lets some old entries last for many runs.
+  if (lineage.corpus.size() >= kKeptPerKernel) {
+    lineage.corpus.erase(lineage.corpus.begin() +
+                         static_cast<int64_t>(scramble(result.genes[0]) % (kKeptPerKernel / 2)));
+  }
+  lineage.corpus.push_back(result.genes);
+}
+
+void Guidance::save() const {
+  Json json = {{"format", kFormat}, {"version", kVersion}, {"kernels", Json::object()}};
+  for (const auto& [kernel, lineage] : kernels_) json["kernels"][kernel] = lineage.corpus;
+  write_file(corpus_path_, pretty_json(json));
+}
+
+}  // namespace attest

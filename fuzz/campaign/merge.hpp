@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "attest/fuzz/campaign/campaign_folder.hpp"
+
+namespace attest {
+
+// Joins the shards of one campaign into `out`, as if one run had made them. Throws InputError if their settings
+// differ, if a shard is there twice, or if `out` holds a campaign that is not itself a merge.
+Campaign merge_campaigns(const std::vector<std::string>& folders, CampaignFolder& out);
+
+}  // namespace attest

@@ -1,0 +1,89 @@
+// Says what this build and this machine can do, by trying each part.
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "attest/fuzz/runner/runner.hpp"
+#include "attest/oracles/simd_level.hpp"
+#include "attest/reference/blueprint.hpp"
+#include "attest/reference/error.hpp"
+#include "attest/reference/json.hpp"
+#include "commands.hpp"
+#include "text.hpp"
+
+namespace attest::cli {
+namespace {
+
+struct Part {
+  std::string name;
+  std::function<std::string()> probe;  // says what it found, or throws
+  std::string remedy;
+  bool essential = false;
+};
+
+std::string judge_a_case(const Target& target) {
+  const Outcome outcome = Runner(target).run(build_case({.max_queries = 3, .max_keys = 70}));
+  if (outcome.verdict != Verdict::Pass) {
+    throw Unsupported(fmt::format("a small case is {}: {}", name_of(outcome.verdict),
+                                  outcome.findings.empty() ? outcome.reason : outcome.findings.front().summary));
+  }
+  return fmt::format("a small case passes on {}", target.arch);
+}
+
+std::string judge_on_executor(const std::string& engine) {
+  return judge_a_case({engine, "gfx942", "cpu"}) + "; " + judge_a_case({engine, "gfx950", "cpu"});
+}
+
+std::string count_aiter_kernels() {
+  return fmt::format("{} kernels for gfx942 and {} for gfx950", open_engine("aiter", "gfx942")->profiles().size(),
+                     open_engine("aiter", "gfx950")->profiles().size());
+}
+
+std::vector<Part> parts() {
+  constexpr const char* kDeviceCode = "install clang-22, lld-22 and llvm-22-dev, and build again";
+  return {
+      {"oracle", [] { return fmt::format("uses {}", name_of(simd_level())); }, "unset ATTEST_SIMD", true},
+      {"device cpu", [] { return open_device("cpu", "gfx942")->name() + " is the executor"; },
+       "install llvm-22-dev and build again"},
+      {"engine builtin", [] { return judge_on_executor("builtin"); }, kDeviceCode},
+      {"engine reference", [] { return judge_on_executor("reference"); }, kDeviceCode},
+      {"engine aiter", count_aiter_kernels,
+       "clone https://github.com/ROCm/aiter and set AITER_ASM_DIR to its hsa/ folder"},
+  };
+}
+
+Exit run_doctor(bool as_json) {
+  Json json = {{"version", ATTEST_VERSION}, {"parts", Json::array()}};
+  std::string text = "attest " ATTEST_VERSION "\n";
+  Exit status = Exit::Clean;
+  for (const Part& part : parts()) {
+    bool works = true;
+    std::string detail;
+    try {
+      detail = part.probe();
+    } catch (const std::runtime_error& error) {
+      works = false;
+      detail = error.what();
+      if (part.essential) status = Exit::Unjudged;
+    }
+    json["parts"].push_back(
+        {{"name", part.name}, {"works", works}, {"detail", detail}, {"remedy", works ? "" : part.remedy}});
+    text += fmt::format("{:<9}{:<18}{}\n", works ? "ok" : "missing", part.name, detail);
+    if (!works) text += fmt::format("{:27}to get it: {}\n", "", part.remedy);
+  }
+  fmt::print("{}", as_json ? pretty_json(json) : printable(text));
+  return status;
+}
+
+}  // namespace
+
+void declare_doctor(Command& root) {
+  const auto as_json = std::make_shared<bool>(false);
+  Command command =
+      root.subcommand("doctor", "Say what this build and machine can do, and how to get the rest", "  attest doctor");
+  command.flag("--json", *as_json, "Print one JSON object");
+  command.action([as_json] { return run_doctor(*as_json); });
+}
+
+}  // namespace attest::cli
