@@ -8,7 +8,7 @@
 namespace attest {
 namespace {
 
-// Values and error terms take 28 bytes an element.
+// Values and error terms take up to 28 bytes an element.
 constexpr double kMaxOutputElements = 0x1p29;
 
 std::string utc_now() {
@@ -18,21 +18,19 @@ std::string utc_now() {
   return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &parts))};
 }
 
-void check_output_size(const Problem& problem) {
-  double elements = 0;
-  for (const Port port : problem.ports(Role::Output)) elements += output_elements(problem, port);
-  if (elements > kMaxOutputElements) throw Unsupported("the outputs are above a bundle's limit of 2^29 elements");
-}
-
 }  // namespace
 
 std::string tool_name() { return "attest " ATTEST_VERSION; }
 
-double output_elements(const Problem& problem, Port port) {
-  const Layout& layout = problem.layout(port);
-  double rows = 0;
-  for (int64_t batch = 0; batch < layout.shape[0]; ++batch) rows += layout.stored_rows(batch);
-  return rows * layout.shape[1] * layout.shape[3];
+double output_elements(const Problem& problem) {
+  double elements = 0;
+  for (const Port port : problem.ports(Role::Output)) {
+    const Layout& layout = problem.layout(port);
+    for (int64_t batch = 0; batch < layout.shape[0]; ++batch) {
+      elements += 1.0 * layout.shape[1] * layout.stored_rows(batch) * layout.shape[3];
+    }
+  }
+  return elements;
 }
 
 TensorData inputs_from_recipes(const Problem& problem, int threads) {
@@ -44,7 +42,9 @@ TensorData inputs_from_recipes(const Problem& problem, int threads) {
 Bundle make_bundle(LoadedCase loaded, int threads) {
   Bundle bundle{.problem = resolve(std::move(loaded.spec)),
                 .provenance = {tool_name(), utc_now(), loaded.label, !loaded.inputs}};
-  check_output_size(bundle.problem);
+  if (output_elements(bundle.problem) > kMaxOutputElements) {
+    throw Unsupported("the outputs are above a bundle's limit of 2^29 elements");
+  }
   bundle.data = loaded.inputs ? *std::move(loaded.inputs) : inputs_from_recipes(bundle.problem, threads);
   bundle.expected = fast_oracle(bundle.problem, bundle.data, {.threads = threads});
   return bundle;

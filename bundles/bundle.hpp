@@ -31,8 +31,8 @@ struct Bundle {
 // This build's Provenance::tool.
 std::string tool_name();
 
-// The number of elements that an output must write.
-double output_elements(const Problem& problem, Port port);
+// The number of elements that the outputs must write.
+double output_elements(const Problem& problem);
 
 // The inputs that the recipes give, with a backward problem's O and Stats.
 TensorData inputs_from_recipes(const Problem& problem, int threads);

@@ -21,6 +21,7 @@ class BundleReader {
 
   StoredBundle read() && {
     read_header();
+    check_room_for_values();
     bundle().data = blank_buffers(problem());
     for (const auto& [uid, plan] : plan_buffers(problem())) {
       if (plan.role == Role::Input) bundle().data.at(uid) = read_dataset(input_slot(plan), Part::Input);
@@ -97,15 +98,13 @@ class BundleReader {
   }
 
   // Every value is stored, so a graph cannot make a small file cost much memory.
-  void check_room_for_values(Port port) {
-    value_bytes_ += output_elements(problem(), port) * sizeof(double);
-    if (value_bytes_ > static_cast<double>(file_.capacity())) {
+  void check_room_for_values() const {
+    if (output_elements(problem()) * sizeof(double) > static_cast<double>(file_.capacity())) {
       fail("its graph declares more values than a file of this size can hold");
     }
   }
 
   void read_output(Port port) {
-    check_room_for_values(port);
     ExpectedTensor& tensor = bundle().expected.outputs[port] = blank_tensor(problem(), port);
     const Slot values = values_slot(problem(), port);
     gather_rows(values, tensor.rows, read_dataset(values, Part::Values),
@@ -150,7 +149,6 @@ class BundleReader {
   StoredBundle stored_;
   PartHashes hashes_;
   std::set<std::string> seen_;
-  double value_bytes_ = 0;
 };
 
 }  // namespace

@@ -31,7 +31,7 @@ struct ValueDifferences {
   double largest() const;
 };
 
-// `reference` holds every row, and the error terms that say how much noise to allow. `other` may be a sample.
+// `reference` has the error terms that say how much noise to allow. `other` may be a sample of its rows.
 // Outputs whose rows or columns do not correspond are left out.
 ValueDifferences value_differences(const Problem& problem, const Expected& reference, const Expected& other);
 

@@ -35,8 +35,16 @@ void name_reading(const Problem& problem, const std::function<bool(const Problem
   }
 }
 
-ValueDifferences compare_with_today(const Bundle& bundle, const Expected& today, int threads, Verification& report) {
-  ValueDifferences differences = value_differences(bundle.problem, today, bundle.expected);
+// The usual case, which needs no error terms for the rows outside the sample.
+bool has_todays_bits(const Bundle& bundle, const Expected& sampled, int threads) {
+  if (sampled.sample.empty()) return value_differences(bundle.problem, sampled, bundle.expected).identical;
+  const Expected values = fast_oracle(bundle.problem, bundle.data, {.threads = threads, .error_terms = false});
+  return value_differences(bundle.problem, values, bundle.expected).identical;
+}
+
+void compare_with_today(const Bundle& bundle, int threads, Verification& report) {
+  const Expected today = fast_oracle(bundle.problem, bundle.data, {.threads = threads});
+  const ValueDifferences differences = value_differences(bundle.problem, today, bundle.expected);
   for (const ValueDifference& difference : differences.outputs) {
     report.messages.push_back(difference.describe("in the bundle", "by today's oracle"));
   }
@@ -45,10 +53,9 @@ ValueDifferences compare_with_today(const Bundle& bundle, const Expected& today,
     return value_differences(theirs, values, bundle.expected).largest() < kMuchCloser * differences.largest();
   };
   if (!differences.outputs.empty()) name_reading(bundle.problem, explains, report);
-  return differences;
 }
 
-// A backward bundle's O and Stats are left as stored: they come from the oracle, and no recipe describes them.
+// Without `derive`, a backward bundle's O and Stats are taken as stored: they come from the oracle, not from a recipe.
 std::vector<std::string> compare_with_recipes(const Bundle& bundle, int threads, bool derive) {
   const Problem& problem = bundle.problem;
   if (!bundle.provenance.from_recipes) return {};
@@ -70,9 +77,24 @@ Verification describe_damage(const StoredBundle& stored, int threads) {
   if (any([](const Damage& damage) { return damage.part == Damage::Part::Input; })) {
     for (std::string& line : compare_with_recipes(bundle, threads, true)) report.messages.push_back(std::move(line));
   } else if (any([](const Damage& damage) { return damage.part == Damage::Part::Values; })) {
-    compare_with_today(bundle, fast_oracle(bundle.problem, bundle.data, {.threads = threads}), threads, report);
+    compare_with_today(bundle, threads, report);
   }
   return report;
+}
+
+// `today` may be a sample.
+bool has_same_term(const ExpectedTensor& stored, const ExpectedTensor& today, const ErrorTermField& field) {
+  const std::vector<float>& theirs = stored.terms.*field.array;
+  const std::vector<float>& ours = today.terms.*field.array;
+  if (theirs.empty() || ours.empty()) return ours.empty() == theirs.empty() || today.rows.empty();
+  const int64_t width = field.per_row ? 1 : today.columns;
+  const RowFinder finder(stored);
+  bool same = true;
+  today.for_each_row([&](int64_t position, int64_t batch, int64_t head, int64_t row) {
+    const float* stored_row = &theirs[finder.position_of(batch, head, row) * width];
+    same = same && std::memcmp(stored_row, &ours[position * width], width * sizeof(float)) == 0;
+  });
+  return same;
 }
 
 void compare_terms(const Bundle& bundle, const Expected& today, Verification& report) {
@@ -82,20 +104,18 @@ void compare_terms(const Bundle& bundle, const Expected& today, Verification& re
   }
   for (const auto& [port, tensor] : today.outputs) {
     for (const ErrorTermField& field : kErrorTermFields) {
-      const auto ours = std::as_bytes(std::span(tensor.terms.*field.array));
-      const auto stored = std::as_bytes(std::span(bundle.expected.outputs.at(port).terms.*field.array));
-      if (std::equal(ours.begin(), ours.end(), stored.begin(), stored.end())) continue;
+      if (has_same_term(bundle.expected.outputs.at(port), tensor, field)) continue;
       report.result = Result::Changed;
       report.messages.push_back(fmt::format("the error term {} of {} is not today's", field.name, name_of(port)));
     }
   }
 }
 
-int64_t confirm_with_exact_oracle(const Problem& problem, const TensorData& data, const Expected& today, int threads) {
-  const std::optional<Sample> sample = exact_sample(problem);
-  if (!sample) return 0;
-  const Expected exact = exact_oracle(problem, data, {.threads = threads, .sample = *sample});
-  for (const ValueDifference& difference : value_differences(problem, today, exact).outputs) {
+// `fast` has the sample's rows, with their error terms.
+int64_t confirm_with_exact_oracle(const Bundle& bundle, const Expected& fast, const Sample& sample, int threads) {
+  const Problem& problem = bundle.problem;
+  const Expected exact = exact_oracle(problem, bundle.data, {.threads = threads, .sample = sample});
+  for (const ValueDifference& difference : value_differences(problem, fast, exact).outputs) {
     throw Unsupported("attest's oracles disagree: " + difference.describe("by the exact one", "by the fast one"));
   }
   return exact.outputs.at(problem.is_backward() ? Port::DQ : Port::O).row_count();
@@ -132,24 +152,29 @@ Verification verify_bundle(const StoredBundle& stored, int threads) {
   if (!stored.damage.empty()) return describe_damage(stored, threads);
   const Bundle& bundle = stored.bundle;
   Verification report{.messages = compare_with_recipes(bundle, threads, false)};
-  const Expected today = fast_oracle(bundle.problem, bundle.data, {.threads = threads});
-  report.exact_rows = confirm_with_exact_oracle(bundle.problem, bundle.data, today, threads);
-  const ValueDifferences differences = compare_with_today(bundle, today, threads, report);
+  const std::optional<Sample> sample = exact_sample(bundle.problem);
+  const Expected sampled =
+      fast_oracle(bundle.problem, bundle.data, {.threads = threads, .sample = sample.value_or(Sample())});
+  if (sample) report.exact_rows = confirm_with_exact_oracle(bundle, sampled, *sample, threads);
+  const bool identical = has_todays_bits(bundle, sampled, threads);
+  if (!identical) compare_with_today(bundle, threads, report);
   if (!report.messages.empty()) {
     report.result = Result::Changed;
     report.messages.push_back(fmt::format("the file is whole, as {} wrote it under contract version {} (today's is {})",
                                           bundle.provenance.tool, bundle.contract_version, kContractVersion));
-  } else if (!differences.identical) {
+  } else if (!identical) {
     report.messages.emplace_back("today's values differ from the stored ones, though only by the rounding of fp64");
   } else {
-    compare_terms(bundle, today, report);
+    compare_terms(bundle, sampled, report);
   }
   return report;
 }
 
 Verification verify_outputs(const Bundle& today, const TensorData& outputs, int threads) {
   const Problem& problem = today.problem;
-  Verification report{.exact_rows = confirm_with_exact_oracle(problem, today.data, today.expected, threads)};
+  Verification report;
+  if (const auto sample = exact_sample(problem))
+    report.exact_rows = confirm_with_exact_oracle(today, today.expected, *sample, threads);
   for (const Port port : problem.ports(Role::Output)) {
     if (!outputs.contains(problem.layout(port).uid))
       report.messages.push_back(fmt::format("{} has no file", name_of(port)));

@@ -216,6 +216,25 @@ TEST_F(BundleFile, VerifyChecksInputsAgainstRecipesAndTermsAgainstTheOracle) {
   EXPECT_EQ(load_one(file_).expected->outputs.at(Port::O).terms, terms);
 }
 
+TEST_F(BundleFile, VerifySamplesALargeBundleButComparesEveryValue) {
+  for (const Features features : {Features{Stats}, Features{Backward}}) {
+    Blueprint plan = small_blueprint(features);
+    plan.max_queries = 64;
+    plan.max_keys = 128;
+    Bundle bundle = bundle_of(plan);
+    const Verification clean = verify(bundle);
+    EXPECT_EQ(joined(clean.messages), "");
+    EXPECT_GT(clean.exact_rows, 0);
+    EXPECT_LT(clean.exact_rows, 3 * 2 * 64);
+
+    ExpectedTensor& output = bundle.expected.outputs.begin()->second;
+    for (float& term : output.terms.magnitude) term *= 2;
+    EXPECT_TRUE(contains(joined(verify(bundle).messages), "the error term magnitude"));
+    output.values[1000] += 1e-5;
+    EXPECT_TRUE(contains(joined(verify(bundle).messages), "by today's oracle"));
+  }
+}
+
 TEST_F(BundleFile, VerifySaysWhichReadingMadeTheOutputs) {
   const float scale = 1 / std::sqrt(8.0F);
   for (const Features features : {Features{Stats}, Features{Backward}}) {

@@ -92,7 +92,7 @@ BundleResult store(const CaseEntry& entry, const BundleFlags& flags, bool judge_
   if (loaded.expected_rejection) return kInvalidOnPurpose;
   const fs::path path = (fs::path(flags.out) / entry.name).concat(kBundleExtension);
   const TensorData outputs = judge_outputs ? std::move(loaded.outputs) : TensorData();
-  if (!flags.force && outputs.empty()) {
+  if (!flags.force && flags.write_lock.empty() && outputs.empty()) {
     if (const auto hash = hash_if_up_to_date(path, loaded)) return {Status::UpToDate, {}, *hash};
   }
   BundleResult result{.messages = loaded.notes};
@@ -265,7 +265,8 @@ void declare_bundle(Command& root) {
                   [](const BundleFlags& flags) { return generate(flags, false); });
   generating.reads_hipdnn().writes();
   generating.command.option("--seed", generating.flags->seed, 0, INT64_MAX, "Other inputs, for cases that store none");
-  generating.command.option("--write-lock", generating.flags->write_lock, "Record the content hashes in this file");
+  generating.command.option("--write-lock", generating.flags->write_lock,
+                            "Remake every bundle, and record the hashes in this file");
   generating.command.flag("--force", generating.flags->force, "Also remake bundles that are up to date");
 
   Verb verifying(bundle, "verify", "Check that bundles, attest's or hipDNN's, are whole and hold today's answers",

@@ -1,0 +1,121 @@
+"""attest bundle on hipDNN's files, which NumPy and PyTorch read and write independently."""
+
+import json
+
+import h5py
+import numpy as np
+import pytest
+import torch
+
+TYPES = {"float": torch.float32, "half": torch.float16, "bfloat16": torch.bfloat16, "fp8_e4m3": torch.float8_e4m3fn}
+
+
+class HipdnnBundle:
+    def __init__(self, graph_file):
+        self.stem = str(graph_file).removesuffix(".json")
+        graph = json.loads(graph_file.read_text())
+        (node,) = graph["nodes"]
+        by_uid = {tensor["uid"]: tensor for tensor in graph["tensors"]}
+        ports = node["inputs"] | node["outputs"]
+        self.tensors = {port.removesuffix("_tensor_uid"): by_uid[uid] for port, uid in ports.items() if uid is not None}
+
+    def file(self, port):
+        return f"{self.stem}.tensor{self.tensors[port]['uid']}.bin"
+
+    def image(self, port):
+        return torch.from_numpy(np.fromfile(self.file(port), np.uint8)).view(TYPES[self.tensors[port]["data_type"]])
+
+    def read(self, port):
+        return self.image(port).double().as_strided(self.tensors[port]["dims"], self.tensors[port]["strides"])
+
+    def write(self, port, values):
+        """For a packed [B,H,S,D] tensor."""
+        values.detach().to(TYPES[self.tensors[port]["data_type"]]).contiguous().view(torch.uint8).numpy().tofile(self.file(port))
+
+
+def hashes(report):
+    return [entry["content_hash"] for entry in report["bundles"]]
+
+
+def test_every_upstream_graph_goes_to_hdf5_out_and_back(attest, tmp_path, hipdnn_graphs):
+    made = attest.json("bundle", "generate", hipdnn_graphs, "--out", "first")
+    assert made["counts"]["written"] == 20
+    attest("bundle", "export", "first", "--out", "files")
+    assert sorted(hashes(attest.json("bundle", "import", "files", "--out", "second"))) == sorted(hashes(made))
+
+    for path in (tmp_path / "first").rglob("*.h5"):
+        name = path.relative_to(tmp_path / "first")
+        files = HipdnnBundle(tmp_path / "files" / name.with_suffix(".json"))
+        with h5py.File(path) as first, h5py.File(tmp_path / "second" / name) as second:
+            for port, image in first["inputs"].items():
+                exported = np.fromfile(f"{files.stem}.tensor{image.attrs['uid']}.bin", image.dtype)
+                assert image[...].tobytes() == exported.tobytes() == second["inputs"][port][...].tobytes()
+            port = "o" if "o" in first["expected"] else "dq"
+            if "ragged_offset_tensor_uid" not in files.tensors[port]:
+                limits = torch.finfo(TYPES[files.tensors[port]["data_type"]])
+                wanted = first["expected"][port]["values"][0].clip(limits.min, limits.max)
+                np.testing.assert_allclose(files.read(port)[0], wanted, limits.eps / 2, limits.tiny * limits.eps)
+
+
+def export(attest, folder, **recipe):
+    recipe |= {"name": "G", "heads": [2, 2, 2], "head_sizes": [64, 64], "max_queries": 200, "max_keys": 200}
+    (folder / "r.json").write_text(json.dumps({"format": "attest-recipes", "version": 1, "bundles": [recipe]}))
+    attest("bundle", "export", "r.json", "--out", "files")
+    return HipdnnBundle(folder / "files" / "G.json")
+
+
+def write_pytorchs_outputs(files, window, scale):
+    """As hipDNN's generators do: fp32 throughout, gradients by autograd, and rounding only for the files."""
+    q, k, v = (files.read(port).float().requires_grad_() for port in "qkv")
+    visible = torch.ones(200, 200, dtype=torch.bool).tril().triu(1 - window)
+    scores = (scale * q @ k.mT).masked_fill(~visible, -torch.inf)
+    output = scores.softmax(3) @ v
+    files.write("o", output)
+    if "do" in files.tensors:
+        files.write("stats", scores.logsumexp(3, keepdim=True))
+        for port, gradient in zip("qkv", torch.autograd.grad(output, (q, k, v), files.read("do").float()), strict=True):
+            files.write("d" + port, gradient)
+
+
+@pytest.mark.parametrize("features", [[], ["backward"]])
+def test_verify_judges_pytorchs_outputs_and_names_the_reading(attest, tmp_path, features):
+    files = export(attest, tmp_path, features=features, attributes={"left_bound": 128, "right_bound": 0})
+    write_pytorchs_outputs(files, 128, 1)
+    assert attest.json("bundle", "verify", "files")["counts"]["pass"] == 1
+
+    write_pytorchs_outputs(files, 129, 1)
+    assert "were made with a window one key too wide" in attest("bundle", "verify", "files", status=1).stdout
+    attest("bundle", "import", "files", "--out", "set", status=1)
+    assert not (tmp_path / "set").exists()
+    attest("bundle", "import", "files", "--out", "set", "--older-left-bound")
+    attest("bundle", "verify", "set")
+
+    write_pytorchs_outputs(files, 128, 1 / 8)
+    assert "were made with 1/sqrt(D) as the default scale" in attest("bundle", "verify", "files", status=1).stdout
+
+
+def test_verifying_nothing_is_no_pass(attest, tmp_path):
+    export(attest, tmp_path)
+    for path in tmp_path.glob("files/*.bin"):
+        path.unlink()
+    assert "it stores no outputs" in attest("bundle", "verify", "files", status=3).stdout
+
+
+def test_export_refuses_a_softcap(attest, tmp_path):
+    recipe = {"name": "G", "attributes": {"attest_softcap": 30}}
+    (tmp_path / "r.json").write_text(json.dumps({"format": "attest-recipes", "version": 1, "bundles": [recipe]}))
+    assert "hipDNN has no such attribute" in attest("bundle", "export", "r.json", "--out", "files", status=2).stdout
+
+
+@pytest.mark.parametrize(
+    ("attributes", "edit"),
+    [
+        ({}, "set attn_scale_value to 0.125"),
+        ({"attn_scale_value": 1, "left_bound": 199}, "set left_bound to 200"),
+        ({"attn_scale_value": 1, "left_bound": 200}, None),
+    ],
+)
+def test_diff_lists_disputed_readings(attest, tmp_path, attributes, edit):
+    export(attest, tmp_path, attributes=attributes)
+    output = attest("bundle", "diff", "--readings", "files", status=1 if edit else 0).stdout
+    assert (edit or "1 same") in output
