@@ -48,11 +48,18 @@ bool may_hold_cases(const fs::path& path) {
   return name.ends_with(kBundleExtension) || (name.ends_with(".json") && !is_side_file);
 }
 
+// Other tools' JSON has "nodes" too, so a second key of hipDNN's is needed.
+bool is_graph_document(const JsonField& document) {
+  return document.is_object() && document.find("nodes") && (document.find("tensors") || document.find("io_data_type"));
+}
+
 // An id becomes a file name, so it must not be able to leave its folder.
 std::string file_name_of(std::string id) {
-  const auto is_unsafe = [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '_' && c != '.'; };
+  const auto is_unsafe = [](unsigned char c) {
+    return c < 0x80 && std::isalnum(c) == 0 && c != '-' && c != '_' && c != '.';
+  };
   std::replace_if(id.begin(), id.end(), is_unsafe, '_');
-  return id.empty() || id.front() == '.' ? "_" + id : id;
+  return id.starts_with('.') ? "_" + id : id;
 }
 
 LoadedCase reseeded(const std::string& label, Case spec, const LoadOptions& options) {
@@ -68,6 +75,7 @@ std::vector<CaseEntry> item_entries(const fs::path& file, const fs::path& folder
   std::set<std::string> ids;
   for (const JsonField& item : items) {
     const std::string id = item.at(id_key).string();
+    if (id.empty()) item.at(id_key).fail("it is empty");
     if (!ids.insert(id).second) item.at(id_key).fail(fmt::format("\"{}\" is used twice", id));
     const std::string label = fmt::format("{}#{}", file.string(), id);
     entries.push_back({label, folder_name / file_name_of(id), [load, item, label] { return load(item, label); }});
@@ -210,7 +218,7 @@ class Walker {
       };
       return item_entries(place.path, place.named ? fs::path() : place.name, recipe_entries(document), "name", load);
     }
-    if (!document.is_object() || !document.find("nodes") || !(place.named || document.find("tensors"))) {
+    if (!is_graph_document(document)) {
       return skip(place, skipped_.unrelated_files, 1, "neither a hipDNN graph nor a case or recipe file");
     }
     if (!has_sdpa_node(document)) return skip(place, skipped_.other_operations, 1, "the graph has no SDPA node");

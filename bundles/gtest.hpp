@@ -49,7 +49,7 @@ inline size_t register_bundle_tests(const std::string& suite, const std::vector<
     entries.push_back({"", "empty", []() -> LoadedCase { throw std::runtime_error("no case was found"); }});
   for (const CaseEntry& entry : entries) {
     std::string name = entry.name.empty() ? "unnamed" : entry.name.string();
-    std::replace_if(name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+    std::replace_if(name.begin(), name.end(), [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0; }, '_');
     testing::RegisterTest(suite.c_str(), name.c_str(), nullptr, nullptr, __FILE__, __LINE__,
                           [entry, kernel]() -> BundleTest* { return new BundleTest(entry, kernel); });
   }

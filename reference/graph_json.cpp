@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "attest/reference/error.hpp"
@@ -225,7 +226,10 @@ bool has_sdpa_node(const JsonField& document) {
   const std::vector<JsonField> nodes = document.at("nodes").items();
   return std::any_of(nodes.begin(), nodes.end(), [](const JsonField& node) {
     const std::string type = node.at("type").string();
-    return type == kForwardNode || type == kBackwardNode;
+    if (type == kForwardNode || type == kBackwardNode) return true;
+    // A misspelt type must not pass for another operation, which a walk would skip.
+    if (strcasestr(type.c_str(), "sdpa") != nullptr) read_choice(node.at("type"), {kForwardNode, kBackwardNode});
+    return false;
   });
 }
 

@@ -32,3 +32,8 @@ set_source_files_properties(kernels/executor/bench.cpp PROPERTIES
 attest_tests(bundles attest_bundles)
 attest_tests(fuzz attest_fuzz)
 add_subdirectory(tools)
+
+option(ATTEST_BUILD_LIBFUZZER "Build the libFuzzer target on the readers (needs clang)" OFF)
+if(ATTEST_BUILD_LIBFUZZER)
+  add_subdirectory(libfuzzer)
+endif()

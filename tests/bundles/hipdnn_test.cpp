@@ -79,14 +79,15 @@ TEST_F(Hipdnn, WalkIsSortedCountsWhatItSkipsAndSurvivesBadFiles) {
   write("a/broken.json", "{");
   save_case(path("c.json"), spec);
   write("conv.json", R"({"nodes": [{"type": "ConvolutionFwdAttributes"}], "tensors": []})");
-  write("other.json", "[1]");
+  write("other.json", R"({"nodes": [1]})");
+  write("misspelt.json", R"({"nodes": [{"type": "SDPAAttributes"}], "tensors": []})");
   fs::create_directory_symlink(path(""), path("b/loop"));
 
   std::vector<std::string> seen;
   const SkipCounts skipped = walk_cases({path("")}, {}, [&](const CaseEntry& entry) {
     seen.push_back(entry.name.string() + (error_of([&] { entry.load(); }).empty() ? "" : "!"));
   });
-  EXPECT_EQ(seen, (std::vector<std::string>{"a/broken!", "b/G", "c"}));
+  EXPECT_EQ(seen, (std::vector<std::string>{"a/broken!", "b/G", "c", "misspelt!"}));
   EXPECT_EQ(skipped.other_operations, 1);
   EXPECT_EQ(skipped.unrelated_files, 1);
   EXPECT_EQ(load_one(path("c.json")).spec, spec);

@@ -55,7 +55,15 @@ TEST_F(Recipes, AnEntryOverridesTheDefaults) {
   EXPECT_EQ(entries_of(path("")).at(0).name, "r/a");
 }
 
+TEST_F(Recipes, NamesInAnyScriptStayApartAndInsideTheirFolder) {
+  const std::vector<CaseEntry> entries =
+      entries_of(write_recipes(R"("seed": 1}, {"name": "窗口"}, {"name": "../分页")"));
+  EXPECT_EQ(entries.at(1).name, "窗口");
+  EXPECT_EQ(entries.at(2).name, "_.._分页");
+}
+
 TEST_F(Recipes, SlipsAreNamed) {
+  EXPECT_TRUE(contains(error_with(R"("seed": 1}, {"name": "")"), "bundles[1].name: it is empty"));
   EXPECT_TRUE(contains(error_with(R"("batchs": 2)"), "r.json: bundles[0].batchs: unknown key"));
   EXPECT_TRUE(contains(error_with(R"("features": ["pagd"])"), "\"pagd\" is not a feature"));
   EXPECT_TRUE(contains(error_with(R"("features": ["causal"])"), "causal does not follow"));
