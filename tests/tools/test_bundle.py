@@ -40,7 +40,9 @@ def test_hashes_depend_on_neither_threads_nor_simd(attest, tmp_path, jobs, env):
     assert (tmp_path / "lock").read_text() == (GOLDEN / "quick.lock").read_text()
 
     # A set is shared out by bundle; only a bundle on its own is split among the threads.
-    locked = {entry["name"]: entry["content_hash"] for entry in json.loads((GOLDEN / "full.lock").read_text())["bundles"]}
+    locked = {
+        entry["name"]: entry["content_hash"] for entry in json.loads((GOLDEN / "full.lock").read_text())["bundles"]
+    }
     for name in ("fwd_window_empty_rows", "bwd_plain"):
         made = attest.json("bundle", "generate", f"{GOLDEN}/full.json#{name}", "--out", "b", "--jobs", jobs, env=env)
         assert made["bundles"][0]["content_hash"] == locked[name]
@@ -125,7 +127,9 @@ def test_check_judges_an_engine_on_the_stored_data(attest, tmp_path):
     assert "corrupt" in attest("check", "a.h5", "--engine", "builtin", status=2).stdout
 
 
-@pytest.mark.parametrize(("name", "index", "element"), [(VALUES, (1, 0, 1, 6), "o[1,0,1,6]"), ("inputs/q", 9, "q[0,1,0,1]")])
+@pytest.mark.parametrize(
+    ("name", "index", "element"), [(VALUES, (1, 0, 1, 6), "o[1,0,1,6]"), ("inputs/q", 9, "q[0,1,0,1]")]
+)
 def test_verify_names_a_rewritten_element(attest, bundle, name, index, element):
     with h5py.File(bundle, "r+") as file:
         file[name][index] += 1

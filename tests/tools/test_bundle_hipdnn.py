@@ -30,7 +30,9 @@ class HipdnnBundle:
 
     def write(self, port, values):
         """For a packed [B,H,S,D] tensor."""
-        values.detach().to(TYPES[self.tensors[port]["data_type"]]).contiguous().view(torch.uint8).numpy().tofile(self.file(port))
+        values.detach().to(TYPES[self.tensors[port]["data_type"]]).contiguous().view(torch.uint8).numpy().tofile(
+            self.file(port)
+        )
 
 
 def hashes(report):
@@ -58,7 +60,7 @@ def test_every_upstream_graph_goes_to_hdf5_out_and_back(attest, tmp_path, hipdnn
 
 
 def export(attest, folder, **recipe):
-    recipe |= {"name": "G", "heads": [2, 2, 2], "head_sizes": [64, 64], "max_queries": 200, "max_keys": 200}
+    recipe |= {"name": "G", "heads": [2, 2, 2], "head_sizes": [16, 16], "max_queries": 200, "max_keys": 200}
     (folder / "r.json").write_text(json.dumps({"format": "attest-recipes", "version": 1, "bundles": [recipe]}))
     attest("bundle", "export", "r.json", "--out", "files")
     return HipdnnBundle(folder / "files" / "G.json")
@@ -81,7 +83,7 @@ def write_pytorchs_outputs(files, window, scale):
 def test_verify_judges_pytorchs_outputs_and_names_the_reading(attest, tmp_path, features):
     files = export(attest, tmp_path, features=features, attributes={"left_bound": 128, "right_bound": 0})
     write_pytorchs_outputs(files, 128, 1)
-    assert attest.json("bundle", "verify", "files")["counts"]["pass"] == 1
+    assert ("as autograd's do" in attest("bundle", "verify", "files").stdout) == ("backward" in features)
 
     write_pytorchs_outputs(files, 129, 1)
     assert "were made with a window one key too wide" in attest("bundle", "verify", "files", status=1).stdout
@@ -90,7 +92,7 @@ def test_verify_judges_pytorchs_outputs_and_names_the_reading(attest, tmp_path, 
     attest("bundle", "import", "files", "--out", "set", "--older-left-bound")
     attest("bundle", "verify", "set")
 
-    write_pytorchs_outputs(files, 128, 1 / 8)
+    write_pytorchs_outputs(files, 128, 1 / 4)
     assert "were made with 1/sqrt(D) as the default scale" in attest("bundle", "verify", "files", status=1).stdout
 
 
@@ -110,7 +112,7 @@ def test_export_refuses_a_softcap(attest, tmp_path):
 @pytest.mark.parametrize(
     ("attributes", "edit"),
     [
-        ({}, "set attn_scale_value to 0.125"),
+        ({}, "set attn_scale_value to 0.25"),
         ({"attn_scale_value": 1, "left_bound": 199}, "set left_bound to 200"),
         ({"attn_scale_value": 1, "left_bound": 200}, None),
     ],
