@@ -11,7 +11,7 @@
 namespace attest::executor {
 namespace {
 
-constexpr uint64_t kMaxBlockSize = 1024;
+constexpr uint64_t kMaxBlockSize = uint64_t{kMaxWaves} * kLanes;
 constexpr uint32_t kMaxPrivateBytes = 128 << 10;
 constexpr uint32_t kMaxArgumentBytes = 1 << 20;
 constexpr int kSimdsPerComputeUnit = 4;

@@ -14,6 +14,7 @@ namespace attest::executor {
 enum class Arch : uint8_t { Gfx942, Gfx950 };
 
 inline constexpr int kLanes = 64;
+inline constexpr int kMaxWaves = 16;          // in a workgroup
 inline constexpr int kVectorRegisters = 512;  // VGPRs and AGPRs share one file
 inline constexpr int kScalarRegisters = 128;
 inline constexpr int kVcc = 106;
@@ -84,8 +85,7 @@ enum Trait : uint32_t {
   kGlobalAtomic = 1 << 7,
   kKeepsDenormals = 1 << 8,  // whatever the fp32 mode
   kWritesHighHalf = 1 << 9,
-  kReadsScc = 1 << 10,
-  kWritesScc = 1 << 11,
+
 };
 
 enum class Unit : uint8_t { Control, Scalar, Vector, CrossLane, Matrix, ScalarMemory, VectorMemory, Lds };
@@ -172,6 +172,7 @@ struct Opcode {
   Type result = Type::B32;
   LaneFunction lanes;
 
+  bool touches_memory() const { return unit >= Unit::ScalarMemory; }
   bool is(uint32_t trait) const { return (traits & trait) != 0; }
   Opcode& with(uint32_t more_traits) {
     traits |= more_traits;

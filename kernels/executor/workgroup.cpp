@@ -9,8 +9,10 @@
 namespace attest::executor {
 namespace {
 
-// Instructions in a fair turn. Single steps would be fairer still, but would evict each wave's registers from cache.
-constexpr uint32_t kFairTurn = 16;
+// On the fair schedule no wave touches memory more than so many instructions ahead of the slowest.
+constexpr uint32_t kFairLead = 8;
+// Other waves cannot see arithmetic, so a wave may go on with it while its registers are in the host's cache.
+constexpr uint32_t kUnseenSteps = 1024;
 // An unfair turn lasts until the next barrier, unless the wave is spinning on another.
 constexpr uint32_t kUnfairTurn = 1 << 14;
 constexpr int kWorkitemIdBits = 10;
@@ -80,13 +82,16 @@ void Workgroup::start_wave(Wave& wave, int index) {
   }
 }
 
-void Workgroup::advance(Wave& wave, uint32_t steps) {
+uint64_t Workgroup::advance(Wave& wave, uint32_t steps, uint32_t unseen_steps) {
   if (wave.flushes_fp32 != running_->flushes_fp32) HostFloatMode::set(wave.flushes_fp32);
   running_ = &wave;
   uint8_t* const blocks_run = blocks_run_.data();
   const HostLevel level = wave.level;
   const uint64_t before = wave.executed;
-  for (; wave.executed < before + steps && wave.state == Wave::State::Running; ++wave.executed) {
+  const uint64_t seen_limit = before + steps;
+  const uint64_t limit = seen_limit + unseen_steps;
+  for (; wave.executed < limit && wave.state == Wave::State::Running; ++wave.executed) {
+    if (wave.next->opcode->touches_memory() && wave.executed >= seen_limit) break;
     const Instruction& instruction = *wave.next++;
     wave.current = &instruction;
     blocks_run[instruction.block] = 1;
@@ -98,24 +103,44 @@ void Workgroup::advance(Wave& wave, uint32_t steps) {
     throw Stop{Verdict::Fail, FaultKind::Hang,
                fmt::format("a wave is still running after its budget of {} instructions", dispatch_->wave_budget)};
   }
+  return wave.executed - before;
 }
 
-void Workgroup::run_to_barrier() {
+void Workgroup::run_fairly_to_barrier() {
+  std::array<uint64_t, kMaxWaves> clocks{};  // instructions since the last barrier
+  for (;;) {
+    Wave* slowest = nullptr;
+    uint64_t next_clock = INT64_MAX;
+    for (const auto& wave : waves()) {
+      if (wave->state != Wave::State::Running) continue;
+      if (slowest == nullptr || clocks[wave->index] < clocks[slowest->index]) {
+        if (slowest != nullptr) next_clock = clocks[slowest->index];
+        slowest = wave.get();
+      } else {
+        next_clock = std::min(next_clock, clocks[wave->index]);
+      }
+    }
+    if (slowest == nullptr) return;
+    uint64_t& clock = clocks[slowest->index];
+    clock += advance(*slowest, std::min<uint64_t>(next_clock - clock + kFairLead, kUnfairTurn), kUnseenSteps);
+  }
+}
+
+void Workgroup::run_unfairly_to_barrier() {
   const Schedule schedule = dispatch_->options->schedule;
   const int count = dispatch_->waves();
-  for (bool any_running = true; any_running;) {
-    any_running = false;
+  const auto is_running = [](const auto& wave) { return wave->state == Wave::State::Running; };
+  while (std::any_of(waves().begin(), waves().end(), is_running)) {
     for (int turn = 0; turn < count; ++turn) {
       int index = schedule == Schedule::Descending ? count - 1 - turn : turn;
-      uint32_t steps = schedule == Schedule::Fair ? kFairTurn : kUnfairTurn;
+      uint32_t steps = kUnfairTurn;
       if (schedule == Schedule::Shuffled) {
         const uint64_t bits = scramble(shuffle_state_ += kGoldenGamma);
         index = (bits >> 32) % count;
         steps = 1U << bits % 11;
       }
-      if (waves_[index]->state == Wave::State::Running) advance(*waves_[index], steps);
+      advance(*waves_[index], steps, 0);
     }
-    for (const auto& wave : waves()) any_running |= wave->state == Wave::State::Running;
   }
 }
 
@@ -155,7 +180,7 @@ bool Workgroup::run(const Dim3& id, uint64_t order) {
   try {
     const HostFloatMode mode(running_->flushes_fp32);
     do {
-      run_to_barrier();
+      dispatch_->options->schedule == Schedule::Fair ? run_fairly_to_barrier() : run_unfairly_to_barrier();
     } while (release_barrier());
   } catch (Stop& stop) {
     report(*running_, stop.verdict, stop.kind, std::move(stop.message));

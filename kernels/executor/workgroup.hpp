@@ -46,8 +46,10 @@ class Workgroup {
   void fill_with_garbage(Wave& wave) const;
   void start_wave(Wave& wave, int index);
   void start_lds();
-  void advance(Wave& wave, uint32_t steps);
-  void run_to_barrier();
+  // Runs `steps` instructions, then up to `unseen_steps` that touch no memory. Returns how many ran.
+  uint64_t advance(Wave& wave, uint32_t steps, uint32_t unseen_steps);
+  void run_fairly_to_barrier();
+  void run_unfairly_to_barrier();
   bool release_barrier();
   void check_barrier();
 

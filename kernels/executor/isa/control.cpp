@@ -77,8 +77,8 @@ void add_control_opcodes(OpcodeTable& table) {
   add("s_setreg_imm32_b32", set_register, 1).with(kRawImmediate);
 
   add_branch(table, "s_branch", [](const Wave& /*wave*/) { return true; }).with(kEndsFlow);
-  add_branch(table, "s_cbranch_scc0", [](const Wave& wave) { return !wave.scc; }).with(kReadsScc);
-  add_branch(table, "s_cbranch_scc1", [](const Wave& wave) { return wave.scc; }).with(kReadsScc);
+  add_branch(table, "s_cbranch_scc0", [](const Wave& wave) { return !wave.scc; });
+  add_branch(table, "s_cbranch_scc1", [](const Wave& wave) { return wave.scc; });
   add_branch(table, "s_cbranch_vccz", [](const Wave& wave) { return wave.vcc() == 0; }).with(kReadsVcc);
   add_branch(table, "s_cbranch_vccnz", [](const Wave& wave) { return wave.vcc() != 0; }).with(kReadsVcc);
   add_branch(table, "s_cbranch_execz", [](const Wave& wave) { return wave.exec() == 0; });

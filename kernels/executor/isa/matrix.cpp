@@ -2,7 +2,6 @@
 //
 // Lane l holds row l % N of A and column l % N of B, for the (l / N)th run of k. Of C and D it holds column l % N.
 // Unpacking each lane's elements into rows therefore leaves B's columns side by side, and nothing is transposed.
-#include "attest/kernels/executor/isa/matrix.hpp"
 #include "attest/kernels/executor/isa/bits.hpp"
 #include "attest/kernels/executor/isa/vector_alu.hpp"
 
@@ -14,6 +13,12 @@ constexpr int kStrip = 16;        // columns in one host vector, or in as many a
 using Strip = float __attribute__((vector_size(4 * kStrip), may_alias));
 
 enum class Format : uint8_t { Fp8, Bf8, Int8, F16, BF16, F32 };  // the first two as cbsz and blgp number them
+
+// Which row of the result each register holds in each lane.
+constexpr int matrix_row(int side, int index, int lane) {
+  return index / 4 * (4 * kLanes / side) + lane / side * 4 + index % 4;
+}
+constexpr int fp64_matrix_row(int index, int lane) { return index / 2 * 4 + lane / 16; }
 
 struct Int8 {
   U32 bits;

@@ -30,8 +30,6 @@ struct ScalarStep;
 template <Effect kEffect, class Body, class Result, class... Parameters>
 struct ScalarStep<kEffect, Body, Result (Body::*)(Parameters...) const> {
   static constexpr int kSources = (int{!std::is_reference_v<Parameters>} + ...);
-  static constexpr bool kSetsScc =
-      kEffect != Effect::None || std::is_same_v<Result, bool> || (std::is_same_v<Parameters, bool&> || ...);
   static constexpr std::array<Type, 4> kTypes{kScalarType<Parameters>...};
 
   static void run(Wave& wave, const Instruction& instruction) {
@@ -56,7 +54,6 @@ class ScalarAlu {
   void add(std::string_view name, Body /*body*/, uint32_t traits = 0) {
     using Step = ScalarStep<kEffect, Body>;
     const int printed = Step::kSources - ((traits & kAccumulates) != 0 ? 1 : 0);
-    if (Step::kSetsScc) traits |= kWritesScc;
     add_opcode(table_, name, Unit::Scalar, Handler::same(Step::run), printed).with(traits).types = Step::kTypes;
   }
 
@@ -83,9 +80,8 @@ class ScalarAlu {
       wave.set_exec(lanes);
       wave.scc = lanes != 0;
     };
-    add_opcode(table_, name + "_saveexec_b64", Unit::Scalar, Handler::same(run), 1)
-        .with(kWritesExec | kWritesScc)
-        .types = {Type::B64};
+    add_opcode(table_, name + "_saveexec_b64", Unit::Scalar, Handler::same(run), 1).with(kWritesExec).types = {
+        Type::B64};
   }
 
  private:
@@ -113,8 +109,8 @@ void add_shifted_sum(ScalarAlu& alu) {
 void add_arithmetic(ScalarAlu& alu) {
   alu.add("s_add_u32", [](U32 a, U32 b, bool& scc) { return carrying(U64{a} + b, scc); });
   alu.add("s_sub_u32", [](U32 a, U32 b, bool& scc) { return carrying(U64{a} - b, scc); });
-  alu.add("s_addc_u32", [](U32 a, U32 b, bool& scc) { return carrying(U64{a} + b + U64{scc}, scc); }, kReadsScc);
-  alu.add("s_subb_u32", [](U32 a, U32 b, bool& scc) { return carrying(U64{a} - b - U64{scc}, scc); }, kReadsScc);
+  alu.add("s_addc_u32", [](U32 a, U32 b, bool& scc) { return carrying(U64{a} + b + U64{scc}, scc); });
+  alu.add("s_subb_u32", [](U32 a, U32 b, bool& scc) { return carrying(U64{a} - b - U64{scc}, scc); });
   alu.add("s_add_i32", [](I32 a, I32 b, bool& scc) { return overflowing(I64{a} + b, scc); });
   alu.add("s_sub_i32", [](I32 a, I32 b, bool& scc) { return overflowing(I64{a} - b, scc); });
   alu.add("s_addk_i32", [](I16 k, I32 a, bool& scc) { return overflowing(I64{a} + k, scc); }, kAccumulates);
@@ -158,8 +154,8 @@ void add_bit_operations(ScalarAlu& alu) {
   using Signed = std::make_signed_t<T>;
   const std::string bits = std::to_string(kBits<T>);
   alu.add("s_mov_b" + bits, [](T a) { return a; });
-  alu.add("s_cselect_b" + bits, [](T a, T b, const bool& scc) { return scc ? a : b; }, kReadsScc);
-  alu.add("s_cmov_b" + bits, [](T a, T old, const bool& scc) { return scc ? a : old; }, kReadsScc | kAccumulates);
+  alu.add("s_cselect_b" + bits, [](T a, T b, const bool& scc) { return scc ? a : b; });
+  alu.add("s_cmov_b" + bits, [](T a, T old, const bool& scc) { return scc ? a : old; }, kAccumulates);
   alu.add_tested("s_not_b" + bits, [](T a) { return ~a; });
   alu.add_tested("s_lshl_b" + bits, [](T a, U32 count) { return shift_left(a, count); });
   alu.add_tested("s_lshr_b" + bits, [](T a, U32 count) { return shift_right(a, count); });
@@ -205,7 +201,7 @@ void add_scalar_opcodes(OpcodeTable& table) {
   alu.add("s_cmp_eq_u64", [](U64 a, U64 b) { return a == b; });
   alu.add("s_cmp_lg_u64", [](U64 a, U64 b) { return a != b; });
   alu.add("s_movk_i32", [](I16 k) { return I32{k}; });
-  alu.add("s_cmovk_i32", [](I16 k, I32 old, const bool& scc) { return scc ? k : old; }, kReadsScc | kAccumulates);
+  alu.add("s_cmovk_i32", [](I16 k, I32 old, const bool& scc) { return scc ? k : old; }, kAccumulates);
   alu.add("s_sext_i32_i8", [](I32 a) { return bit_field(a, 0, 8); });
   alu.add("s_sext_i32_i16", [](I16 a) { return I32{a}; });
   alu.add("s_flbit_i32", [](I32 a) { return leading_sign_bits(a); });

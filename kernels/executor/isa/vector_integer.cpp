@@ -45,7 +45,7 @@ ATTEST_INLINE U32 truth_table(U32 a, U32 b, U32 c, U32 table) {
 
 template <class T>
 void add_ordering(VectorAlu& alu, const std::string& type) {
-  constexpr uint32_t kTraits = sizeof(T) == 2 ? kKeepsOtherHalf : 0;
+  constexpr uint32_t kTraits = sizeof(T) == 2 ? uint32_t{kKeepsOtherHalf} : 0;
   alu.add("v_min_" + type, [](T a, T b) { return std::min(a, b); });
   alu.add("v_max_" + type, [](T a, T b) { return std::max(a, b); });
   alu.add("v_min3_" + type, [](T a, T b, T c) { return std::min(std::min(a, b), c); }, kTraits);

@@ -101,6 +101,7 @@ Diagnostic DependenceCheck::trace_garbage(Probe::Byte changed) const {
       if (found.kind == FaultKind::Uninitialised) result = std::move(found);
     }
     if (result.address) break;
+    if (!report.coverage.empty()) result.kernel = report.coverage.begin()->first;  // in case no store is caught
   }
   result.verdict = Verdict::Fail;
   result.kind = FaultKind::Uninitialised;

@@ -33,8 +33,6 @@ class LdsMonitor {
   void begin_phase() { ++phase_; }
 
  private:
-  static constexpr int kMaxWaves = 16;
-
   // The last write to a dword, and the reads since the last barrier.
   struct Cell {
     uint32_t ticket = 0;  // the writer's place in its wait queue, from 1

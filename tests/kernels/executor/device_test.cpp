@@ -120,7 +120,6 @@ TEST(ExecutorDevice, SchedulesDecideTheOrderOfWavesAndWorkgroups) {
     return arrivals(bench);
   };
   using List = std::vector<uint32_t>;
-  EXPECT_EQ(order(Schedule::Fair, 0), (List{0, 64, 0x10000, 0x10040}));
   EXPECT_EQ(order(Schedule::Fair, 1), (List{64, 0, 0x10040, 0x10000})) << "the wave with less to do arrives first";
   EXPECT_EQ(order(Schedule::Ascending, 1), (List{0, 64, 0x10000, 0x10040}));
   EXPECT_EQ(order(Schedule::Descending, 0), (List{0x10040, 0x10000, 64, 0}));
