@@ -26,6 +26,7 @@ add_subdirectory(kernels)
 add_subdirectory(bundles)
 add_subdirectory(fuzz)
 add_subdirectory(tools)
+include(tools/cmake/Packaging.cmake)
 
 if(ATTEST_BUILD_TESTS)
   enable_testing()

@@ -87,6 +87,13 @@ std::string describe_observed(Band band) {
   return fmt::format("{}, less its last {}", describe(band), short_by == 1 ? "key" : fmt::format("{} keys", short_by));
 }
 
+// A bound that is ignored is another fault than one that is off.
+std::string topic_of(const Band& observed, const Band& asked) {
+  if (observed.diagonal != asked.diagonal) return "diagonal";
+  if (observed.left != asked.left) return observed.left ? "left bound" : "no left bound";
+  return observed.right ? "right bound" : "no right bound";
+}
+
 bool only_blank_rows_are_wrong(Heads heads) {
   for (const MaskPicture& head : heads) {
     for (int64_t query = 0; query < head.queries; ++query) {
@@ -117,16 +124,17 @@ std::string first_difference(Heads heads) {
 
 }  // namespace
 
-std::optional<std::string> explain_masks(Heads heads, const Band& asked) {
+std::optional<MaskExplanation> explain_masks(Heads heads, const Band& asked) {
   for (const bool last : {true, false}) {
-    if (std::optional<std::string> sentence = dropped_end(heads, last)) return sentence;
+    if (const auto sentence = dropped_end(heads, last)) return {{last ? "last keys" : "first keys", *sentence}};
   }
   // The band that was asked for matches only if something else should have hidden more.
   const std::optional<Band> band = matching_band(heads, asked);
-  if (band == asked) return "the block mask is ignored";
-  if (band) return fmt::format("{}; asked for {}", describe_observed(*band), describe(asked));
+  if (band == asked) return {{"block mask", "the block mask is ignored"}};
+  if (band)
+    return {{topic_of(*band, asked), fmt::format("{}; asked for {}", describe_observed(*band), describe(asked))}};
   if (only_blank_rows_are_wrong(heads)) return std::nullopt;
-  return first_difference(heads);
+  return {{"pairs", first_difference(heads)}};
 }
 
 }  // namespace attest

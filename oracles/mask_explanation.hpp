@@ -9,8 +9,13 @@
 
 namespace attest {
 
+struct MaskExplanation {
+  std::string topic;  // what is wrong, without numbers, such as "left bound"
+  std::string sentence;
+};
+
 // The simplest sentence that accounts for every probed pair. `heads` have one cell per pair, and some cell is wrong.
 // Nothing if the only fault is rows of zeros that no band explains: a store can cause those as well as a mask.
-std::optional<std::string> explain_masks(std::span<const MaskPicture> heads, const Band& asked);
+std::optional<MaskExplanation> explain_masks(std::span<const MaskPicture> heads, const Band& asked);
 
 }  // namespace attest

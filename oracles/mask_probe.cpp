@@ -177,9 +177,9 @@ class Prober {
     const bool one = indices.size() == 1;
     const std::string_view what = problem_.is_backward() ? (one ? "query" : "queries") : (one ? "key" : "keys");
     const std::string_view at_least = std::ssize(indices) == width_ ? "at least " : "";
-    return describe(
-        fmt::format("batch {} reads {}{} {} of batch {}", first[0], at_least, indices.size(), what, *revealing.batch),
-        mask, revealing);
+    return describe({"other batch", fmt::format("batch {} reads {}{} {} of batch {}", first[0], at_least,
+                                                indices.size(), what, *revealing.batch)},
+                    mask, revealing);
   }
 
   std::optional<MaskDiagnosis> within_batches(int max_runs) {
@@ -199,13 +199,14 @@ class Prober {
     const auto shows_a_key = [](const MaskPicture& mask) { return std::ranges::any_of(mask.cells, is_observed); };
     if (!first || std::ranges::none_of(masks_, shows_a_key)) return std::nullopt;
     const auto& [revealing, difference] = *first;
-    const std::optional<std::string> summary = explain_masks(masks_, problem_.band);
-    if (!summary || !follows_the_key(revealing, difference)) return std::nullopt;
-    return describe(*summary, masks_[difference.at[0] * heads_ + difference.at[1]], revealing);
+    const std::optional<MaskExplanation> explanation = explain_masks(masks_, problem_.band);
+    if (!explanation || !follows_the_key(revealing, difference)) return std::nullopt;
+    return describe(*explanation, masks_[difference.at[0] * heads_ + difference.at[1]], revealing);
   }
 
-  MaskDiagnosis describe(std::string summary, const MaskPicture& mask, const Recipe& revealing) const {
-    return {.summary = std::move(summary),
+  MaskDiagnosis describe(MaskExplanation explanation, const MaskPicture& mask, const Recipe& revealing) const {
+    return {.summary = std::move(explanation.sentence),
+            .topic = std::move(explanation.topic),
             .picture = shrunk(mask, 64, 64),
             .drawing = draw(shrunk(mask, 16, 64)),
             .probe = probe_of(problem_.spec, revealing)};

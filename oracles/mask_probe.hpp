@@ -20,6 +20,7 @@ Case as_mask_probe(Case spec, int64_t first);
 
 struct MaskDiagnosis {
   std::string summary;  // such as "bottom-right, left bound 33, right bound 0; asked for top-left, ..."
+  std::string topic;    // the same without numbers, such as "left bound"
   MaskPicture picture;  // of the first head that differs
   std::string drawing;  // the same in a few lines of text
   Case probe;           // one run that shows a difference

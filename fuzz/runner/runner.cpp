@@ -140,7 +140,8 @@ class Trial {
       finding.detail += "the NaN goes away when the unused input bytes hold zeros\n";
     } else if (const auto mask = diagnose_mask(problem_.spec, [&](const Problem& probe) { return run_probe(probe); })) {
       finding.kind = FaultKind::WrongMask;
-      finding.site = "mask";
+      // On a tiny mask one fault can look like another, so shrinking must keep the topic.
+      finding.site = mask->topic;
       finding.detail = fmt::format("{}\n{}{}", finding.summary, finding.detail, mask->drawing);
       finding.summary = mask->summary;
       finding.pictures.push_back(mask_picture(mask->picture));

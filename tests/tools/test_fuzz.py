@@ -6,33 +6,11 @@ import random
 import resource
 import shlex
 import signal
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
-
-FAULTY = ("--engine", "builtin:fault=window-off-by-one", "--seed", 3)
-
-
-def state(folder):
-    """Everything in a campaign's folder that does not depend on time."""
-    campaign = json.loads((folder / "campaign.json").read_text())
-    del campaign["seconds"]
-    cases = {group["id"]: (folder / "findings" / f"{group['id']}.json").read_text() for group in campaign["findings"]}
-    return campaign, cases
-
-
-def start(attest, *arguments):
-    return subprocess.Popen(attest.command(*arguments), cwd=attest.folder, stdout=subprocess.PIPE, text=True)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 300
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return result
+from campaigns import FAULTY, start, state, wait_until
 
 
 def children(process):
@@ -96,7 +74,9 @@ def test_a_full_disk_loses_nothing(attest, tmp_path):
 def test_a_campaign_is_never_overwritten_or_resumed_with_other_settings(attest):
     attest("fuzz", "--cases", 5, "--out", "run")
     assert "--resume" in attest("fuzz", "--cases", 5, "--out", "run", status=2).stderr
-    assert "settings.seed" in attest("fuzz", "--cases", 9, "--seed", 1, "--out", "run", "--resume", status=2).stderr
+    assert (
+        "started with seed 0" in attest("fuzz", "--cases", 9, "--seed", 1, "--out", "run", "--resume", status=2).stderr
+    )
     assert sum(attest.json("fuzz", "--cases", 9, "--out", "run", "--resume")["counts"].values()) == 9
 
 

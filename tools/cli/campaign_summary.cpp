@@ -15,8 +15,8 @@ namespace {
 using reports::CampaignReport;
 
 ShownFinding show(const reports::ReportedFinding& reported) {
-  return {reported.group.finding, reported.case_path, reports::describe_case(reported.group), reported.replay,
-          reported.group.cases};
+  return {reported.group.finding, reported.case_path,  reports::describe_case(reported.group),
+          reported.replay,        reported.gpu_replay, reported.group.cases};
 }
 
 Results results_of(const CampaignReport& report) {
@@ -42,7 +42,7 @@ std::string describe_new_findings(const CampaignReport& report) {
   std::string text;
   for (const reports::Cluster& cluster : reports::clusters_of(report)) {
     if (cluster.first->group.known) continue;
-    text += describe(show(*cluster.first), report.campaign.settings.target);
+    text += describe(show(*cluster.first));
     if (!cluster.others.empty()) {
       text += fmt::format("  and {} more like it in other kernels: see attest report {}\n", cluster.others.size(),
                           shell_word(report.folder));
@@ -78,9 +78,10 @@ CampaignReport report_of(Campaign campaign, const CampaignFolder& folder, const 
   CampaignReport report{.folder = folder.path().string(), .unmet = unmet(requirements, campaign)};
   for (const FindingGroup& group : campaign.findings) {
     const std::string path = folder.finding_path(group.id).string();
-    const bool is_invalid = group.finding.kind == FaultKind::AcceptedInvalid;
+    const Target& target = campaign.settings.target;
+    const std::string flags = group.finding.kind == FaultKind::AcceptedInvalid ? " --expect-rejection" : "";
     report.findings.push_back(
-        {group, path, replay_command(path, campaign.settings.target, is_invalid ? " --expect-rejection" : "")});
+        {group, path, replay_command(path, target, flags), gpu_replay_command(group.finding, path, target, flags)});
   }
   const auto rank = [](const FindingGroup& group) {
     return std::tie(group.known, group.finding.verdict, group.first_case, group.id);

@@ -86,13 +86,14 @@ class Checker {
     for (const Finding& finding : outcome.findings) {
       const bool is_valid = finding.kind != FaultKind::AcceptedInvalid;
       results_.findings.push_back({finding, entry.label, is_valid ? describe(resolve(loaded.spec)) : "",
-                                   replay_command(entry.label, results_.target, replay_flags())});
+                                   replay_command(entry.label, results_.target, replay_flags()),
+                                   gpu_replay_command(finding, entry.label, results_.target, replay_flags())});
     }
     if (flags_.json) return record(entry.label, outcome, loaded.notes);
     progress_.clear();
     print(entry.label, outcome, loaded.notes);
     for (size_t index = first_finding; index < results_.findings.size(); ++index) {
-      fmt::print("{}", indented(describe(results_.findings[index], results_.target), "  "));
+      fmt::print("{}", indented(describe(results_.findings[index]), "  "));
     }
     std::fflush(stdout);
   }

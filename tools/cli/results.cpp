@@ -6,18 +6,27 @@
 
 #include "attest/fuzz/campaign/campaign_json.hpp"
 #include "reports/campaign_report.hpp"
+#include "target_flags.hpp"
 #include "text.hpp"
 
 namespace attest::cli {
-std::string describe(const ShownFinding& shown, const Target& target) {
+std::string describe(const ShownFinding& shown) {
   const Finding& finding = shown.finding;
   std::string body = finding.summary + '\n' + indented(finding.detail, "");
   if (!shown.shape.empty()) body += fmt::format("case: {}\n", shown.shape);
   body += fmt::format("replay: {}\n", shown.replay);
-  body += indented(reports::executor_notice(target), "");
+  if (!shown.gpu_replay.empty()) body += fmt::format("{}; on a GPU: {}\n", reports::kExecutorNotice, shown.gpu_replay);
   const std::string cases = shown.cases > 1 ? fmt::format(" ({} cases)", shown.cases) : "";
   return printable(
       fmt::format("{} {}{}\n{}", name_of(finding.verdict), reports::title_of(finding), cases, indented(body, "  ")));
+}
+
+std::string gpu_replay_command(const Finding& finding, const std::string& case_path, Target target,
+                               const std::string& flags) {
+  const bool is_about_routing = finding.kind == FaultKind::BrokenClaim || finding.kind == FaultKind::AcceptedInvalid;
+  if (target.device != "cpu" || is_about_routing) return "";
+  target.device = "hip";
+  return replay_command(case_path, target, flags);
 }
 
 std::string closing_line(const Results& results) {
@@ -43,6 +52,7 @@ Json results_to_json(const Results& results) {
     entry["shape"] = shown.shape;
     entry["cases"] = shown.cases;
     entry["replay"] = shown.replay;
+    if (!shown.gpu_replay.empty()) entry["gpu_replay"] = shown.gpu_replay;
   }
   return json;
 }

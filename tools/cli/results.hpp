@@ -15,7 +15,8 @@ struct ShownFinding {
   Finding finding;
   std::string case_path;
   std::string shape;
-  std::string replay;  // the command
+  std::string replay;      // the command
+  std::string gpu_replay;  // for a finding of the executor
   int64_t cases = 1;
 };
 
@@ -27,7 +28,10 @@ struct Results {
   std::vector<ShownFinding> findings;
 };
 
-std::string describe(const ShownFinding& shown, const Target& target);
+std::string describe(const ShownFinding& shown);
+// Empty unless the executor ran the kernel.
+std::string gpu_replay_command(const Finding& finding, const std::string& case_path, Target target,
+                               const std::string& flags);
 std::string closing_line(const Results& results);
 Json results_to_json(const Results& results);
 

@@ -207,6 +207,7 @@ void write_reports(const fs::path& out, reports::RouteReport& report, const Side
     report.witnesses[index] = save_witness(report.diff.groups[index], witness_path(index), base, head, report.device);
   }
   write_file(out / "report.md", reports::route_markdown(report));
+  write_file(out / "report.html", reports::route_html(report));
   write_file(out / "report.json", reports::route_json(report));
   write_file(out / "junit.xml", reports::route_junit(report));
 }

@@ -12,7 +12,7 @@ std::string without_drawing(const Finding& finding) {
                                               : finding.detail;
 }
 
-void add_finding(HtmlPage& page, const Cluster& cluster, const Target& target) {
+void add_finding(HtmlPage& page, const Cluster& cluster) {
   const FindingGroup& group = cluster.first->group;
   const Finding& finding = group.finding;
   const bool fails = finding.verdict == Verdict::Fail;
@@ -25,9 +25,10 @@ void add_finding(HtmlPage& page, const Cluster& cluster, const Target& target) {
   std::vector<std::pair<std::string, std::string>> facts{{"case", describe_case(group)},
                                                          {"cases like it", std::to_string(group.cases)}};
   if (!group.note.empty()) facts.emplace_back("note", group.note);
-  if (const std::string notice = executor_notice(target); !notice.empty()) facts.emplace_back("device", notice);
   page.facts(facts);
   page.code(cluster.first->replay);
+  if (!cluster.first->gpu_replay.empty())
+    page.folded_code(fmt::format("This was {}. To try it on a GPU", kExecutorNotice), cluster.first->gpu_replay);
   page.folded_code("The case file", read_file(cluster.first->case_path));
   for (const ReportedFinding* other : cluster.others) {
     page.folded_code(other->group.finding.kernel, fmt::format("{}\n{}\n{}", other->group.finding.summary, other->replay,
@@ -41,7 +42,7 @@ void add_findings(HtmlPage& page, const CampaignReport& report, bool known) {
   for (const Cluster& cluster : clusters_of(report)) {
     if (cluster.first->group.known != known) continue;
     if (!std::exchange(has_heading, true)) page.heading(known ? "Known findings" : "New findings");
-    add_finding(page, cluster, report.campaign.settings.target);
+    add_finding(page, cluster);
   }
 }
 

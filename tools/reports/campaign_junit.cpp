@@ -16,7 +16,9 @@ std::string campaign_junit(const CampaignReport& report, bool strict) {
         {finding.kernel, reported.group.id, blocks ? Failure : Skipped,
          fmt::format("{} {}: {}", reported.group.known ? "known" : "new", name_of(finding.verdict), finding.summary),
          fmt::format("{}case: {}\nreplay: {}\n{}", finding.detail, describe_case(reported.group), reported.replay,
-                     executor_notice(campaign.settings.target))});
+                     reported.gpu_replay.empty()
+                         ? ""
+                         : fmt::format("{}; on a GPU: {}", kExecutorNotice, reported.gpu_replay))});
   }
   for (const auto& [id, tally] : campaign.unjudged) cases.push_back({"unjudged", id, Error, tally.example});
   for (const std::string& sentence : report.unmet) cases.push_back({"required", sentence, Error, sentence});

@@ -20,8 +20,10 @@ std::string describe(const Cluster& cluster) {
   const FindingGroup& group = cluster.first->group;
   std::string text = fmt::format("- **{}** {}", name_of(group.finding.verdict), code(title_of(group.finding)));
   if (!cluster.others.empty()) text += fmt::format(", and {} more like it", cluster.others.size());
-  return text + fmt::format("\n  - {}\n  - case: {}\n  - replay: {}\n", code(group.finding.summary),
-                            code(describe_case(group)), markdown_code(cluster.first->replay));
+  text += fmt::format("\n  - {}\n  - case: {}\n  - replay: {}\n", code(group.finding.summary),
+                      code(describe_case(group)), markdown_code(cluster.first->replay));
+  const std::string& on_gpu = cluster.first->gpu_replay;
+  return on_gpu.empty() ? text : text + fmt::format("  - {}; on a GPU: {}\n", kExecutorNotice, markdown_code(on_gpu));
 }
 
 std::string describe_new(const CampaignReport& report) {
@@ -32,8 +34,7 @@ std::string describe_new(const CampaignReport& report) {
   for (size_t index = 0; index < std::min(clusters.size(), kMaxFindings); ++index) text += describe(clusters[index]);
   if (clusters.size() > kMaxFindings)
     text += fmt::format("- {} more are in report.html\n", clusters.size() - kMaxFindings);
-  const std::string notice = executor_notice(report.campaign.settings.target);
-  return notice.empty() ? text : fmt::format("{}\nEach was {}.\n", text, notice);
+  return text;
 }
 
 std::string list(std::string_view title, const std::vector<std::string>& items) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "escape.hpp"
+
 namespace attest::reports {
 namespace {
 
@@ -22,10 +24,6 @@ double share_covered(const std::vector<bool>& blocks) {
 }
 
 std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
-
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 }  // namespace
 
@@ -94,12 +92,6 @@ std::string describe_case(const FindingGroup& group) {
 }
 
 std::string title_of(const Finding& finding) { return fmt::format("{} in {}", name_of(finding.kind), finding.kernel); }
-
-std::string executor_notice(const Target& target) {
-  return target.device == "cpu"
-             ? "seen on the executor, not on hardware; to replay it on a GPU, end the command with --device hip"
-             : "";
-}
 
 Table kernel_table(const Campaign& campaign) {
   Table table{{"kernel", "judged", "pass", "hazard", "fail", "blocks", "of bound", "not reached because"}};

@@ -12,7 +12,8 @@ namespace attest::reports {
 struct ReportedFinding {
   FindingGroup group;
   std::string case_path;
-  std::string replay;  // a command
+  std::string replay;      // a command
+  std::string gpu_replay;  // for a finding of the executor, the command that tries it on hardware
 };
 
 struct CampaignReport {
@@ -30,6 +31,8 @@ struct Cluster {
 };
 std::vector<Cluster> clusters_of(const CampaignReport& report);
 
+inline constexpr const char* kExecutorNotice = "seen on the executor, not on hardware";
+
 // The words that the forms share. None of them is escaped.
 std::string headline(const CampaignReport& report);  // holds no text from outside
 Tone tone_of(const CampaignReport& report);
@@ -38,7 +41,6 @@ std::string describe_reach(const Campaign& campaign);
 std::string describe_counts(const Counts& counts);  // such as "98 pass, 0 fail, 2 declined"
 std::string describe_case(const FindingGroup& group);
 std::string title_of(const Finding& finding);
-std::string executor_notice(const Target& target);  // empty on a GPU
 Table kernel_table(const Campaign& campaign);
 Table decline_table(const Campaign& campaign);
 

@@ -62,4 +62,8 @@ std::string clipped(std::string_view text, size_t bytes) {
   return std::string(text.substr(0, bytes)) + "...";
 }
 
+std::string counted(int64_t count, std::string_view noun) {
+  return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
+}
+
 }  // namespace attest::reports

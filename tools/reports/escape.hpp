@@ -16,4 +16,7 @@ std::string markdown_code(std::string_view text);
 // At most `bytes` of it, and "..." if there was more.
 std::string clipped(std::string_view text, size_t bytes);
 
+// Such as "1 request" and "2 requests".
+std::string counted(int64_t count, std::string_view noun);
+
 }  // namespace attest::reports

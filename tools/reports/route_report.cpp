@@ -6,6 +6,7 @@
 
 #include "attest/fuzz/shrinker/traits.hpp"
 #include "escape.hpp"
+#include "html.hpp"
 #include "junit.hpp"
 
 namespace attest::reports {
@@ -20,10 +21,6 @@ constexpr size_t kFactBytes = 400;
 constexpr size_t kTableEnd = 15'000;
 constexpr size_t kDetailsEnd = 48'000;
 constexpr size_t kListsEnd = 62'000;
-
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::string counts_line(const RouteReport& report) {
   const routing::Diff& diff = report.diff;
@@ -169,6 +166,35 @@ std::string route_markdown(const RouteReport& report) {
   }
   append_section(text, "\n### Equivalence\n\n", twins, kListsEnd);
   return text;
+}
+
+std::string route_html(const RouteReport& report) {
+  const routing::Diff& diff = report.diff;
+  HtmlPage page("attest route diff",
+                fmt::format("base {}, head {}, on {}", report.base, report.head, fmt::join(diff.archs, ", ")));
+  page.banner(diff.blocked() ? Tone::Bad : Tone::Good, headline(report));
+  page.paragraph(counts_line(report) + " " + device_line(report));
+  if (!diff.groups.empty()) page.heading("Changes");
+  for (size_t index = 0; index < diff.groups.size(); ++index) {
+    const Group& group = diff.groups[index];
+    page.begin_card(group.blocks     ? Tone::Bad
+                    : group.approved ? Tone::Warning
+                                     : Tone::Good,
+                    verdict_of(group), fmt::format("{}: {}: {}", title_of(group), group.phrase, size_of(group)),
+                    group.blocks);
+    page.facts(facts_of(report, index));
+    page.end_card();
+  }
+  if (!diff.inconsistencies.empty()) page.heading("Equivalence");
+  for (const InconsistentGroup& group : diff.inconsistencies) {
+    page.begin_card(Tone::Warning, counted(group.requests, "request"), title_of(group) + ": " + group.phrase,
+                    group.is_new);
+    page.facts({{"example", group.request}, {"and", group.other}});
+    page.end_card();
+  }
+  if (!diff.stale_approvals.empty()) page.heading("Stale approvals");
+  for (const routing::Approval& stale : diff.stale_approvals) page.facts({{stale.place, stale.reason}});
+  return std::move(page).finish();
 }
 
 std::string route_junit(const RouteReport& report) {

@@ -32,6 +32,7 @@ std::string title_of(const routing::InconsistentGroup& group);  // holds no text
 
 std::string route_text(const RouteReport& report);
 std::string route_markdown(const RouteReport& report);  // short enough for a comment on a pull request
+std::string route_html(const RouteReport& report);
 std::string route_json(const RouteReport& report);
 std::string route_junit(const RouteReport& report);
 

@@ -1,0 +1,28 @@
+"""What the tests of campaigns share."""
+
+import json
+import subprocess
+import time
+
+FAULTY = ("--engine", "builtin:fault=window-off-by-one", "--seed", 3)
+
+
+def state(folder):
+    """Everything in a campaign's folder that depends neither on time nor on how it was split."""
+    campaign = json.loads((folder / "campaign.json").read_text())
+    del campaign["seconds"], campaign["merged"]
+    cases = {group["id"]: (folder / "findings" / f"{group['id']}.json").read_text() for group in campaign["findings"]}
+    return campaign, cases
+
+
+def start(attest, *arguments):
+    command = attest.command(*arguments)
+    return subprocess.Popen(command, cwd=attest.folder, env=attest.environment, stdout=subprocess.PIPE, text=True)
+
+
+def wait_until(condition, interval=0.01):
+    deadline = time.monotonic() + 300
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(interval)
+    return result
