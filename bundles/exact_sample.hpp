@@ -1,13 +1,14 @@
+// As much of a problem as the exact oracle can do in a moment.
 #pragma once
 
-#include <optional>
-
-#include "attest/reference/problem.hpp"
+#include "attest/oracles/oracle.hpp"
 
 namespace attest {
 
-// The rows that the exact oracle can check in a moment: all (an empty sample) if the problem is tiny, else seeded
-// ones. Nothing for a backward problem whose smallest head group is too much work.
-std::optional<Sample> exact_sample(const Problem& problem);
+// Everything (an empty sample) if the problem is tiny; else seeded rows or, backward, a seeded head group.
+Sample exact_sample(const Problem& problem);
+
+// The exact oracle on that sample. Of a backward group that is too much work, it gives only some rows of dQ.
+Expected exact_values(const Problem& problem, const TensorData& data, const Sample& sample, int threads);
 
 }  // namespace attest

@@ -114,7 +114,7 @@ void compare_terms(const Bundle& bundle, const Expected& today, Verification& re
 // `fast` has the sample's rows, with their error terms.
 int64_t confirm_with_exact_oracle(const Bundle& bundle, const Expected& fast, const Sample& sample, int threads) {
   const Problem& problem = bundle.problem;
-  const Expected exact = exact_oracle(problem, bundle.data, {.threads = threads, .sample = sample});
+  const Expected exact = exact_values(problem, bundle.data, sample, threads);
   for (const ValueDifference& difference : value_differences(problem, fast, exact).outputs) {
     throw Unsupported("attest's oracles disagree: " + difference.describe("by the exact one", "by the fast one"));
   }
@@ -152,10 +152,9 @@ Verification verify_bundle(const StoredBundle& stored, int threads) {
   if (!stored.damage.empty()) return describe_damage(stored, threads);
   const Bundle& bundle = stored.bundle;
   Verification report{.messages = compare_with_recipes(bundle, threads, false)};
-  const std::optional<Sample> sample = exact_sample(bundle.problem);
-  const Expected sampled =
-      fast_oracle(bundle.problem, bundle.data, {.threads = threads, .sample = sample.value_or(Sample())});
-  if (sample) report.exact_rows = confirm_with_exact_oracle(bundle, sampled, *sample, threads);
+  const Sample sample = exact_sample(bundle.problem);
+  const Expected sampled = fast_oracle(bundle.problem, bundle.data, {.threads = threads, .sample = sample});
+  report.exact_rows = confirm_with_exact_oracle(bundle, sampled, sample, threads);
   const bool identical = has_todays_bits(bundle, sampled, threads);
   if (!identical) compare_with_today(bundle, threads, report);
   if (!report.messages.empty()) {
@@ -172,9 +171,7 @@ Verification verify_bundle(const StoredBundle& stored, int threads) {
 
 Verification verify_outputs(const Bundle& today, const TensorData& outputs, int threads) {
   const Problem& problem = today.problem;
-  Verification report;
-  if (const auto sample = exact_sample(problem))
-    report.exact_rows = confirm_with_exact_oracle(today, today.expected, *sample, threads);
+  Verification report{.exact_rows = confirm_with_exact_oracle(today, today.expected, exact_sample(problem), threads)};
   for (const Port port : problem.ports(Role::Output)) {
     if (!outputs.contains(problem.layout(port).uid))
       report.messages.push_back(fmt::format("{} has no file", name_of(port)));

@@ -217,15 +217,15 @@ TEST_F(BundleFile, VerifyChecksInputsAgainstRecipesAndTermsAgainstTheOracle) {
 }
 
 TEST_F(BundleFile, VerifySamplesALargeBundleButComparesEveryValue) {
-  for (const Features features : {Features{Stats}, Features{Backward}}) {
+  for (const auto& [features, keys] : {std::pair{Features{Stats}, 128}, {{Backward}, 128}, {{Backward}, 2048}}) {
     Blueprint plan = small_blueprint(features);
     plan.max_queries = 64;
-    plan.max_keys = 128;
+    plan.max_keys = keys;
     Bundle bundle = bundle_of(plan);
     const Verification clean = verify(bundle);
     EXPECT_EQ(joined(clean.messages), "");
     EXPECT_GT(clean.exact_rows, 0);
-    EXPECT_LT(clean.exact_rows, 3 * 2 * 64);
+    EXPECT_LE(clean.exact_rows, keys == 128 ? 64 : 8);
 
     ExpectedTensor& output = bundle.expected.outputs.begin()->second;
     for (float& term : output.terms.magnitude) term *= 2;

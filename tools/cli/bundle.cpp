@@ -81,8 +81,8 @@ Bundle bundle_of(const CaseEntry& entry, int threads) {
 BundleResult result_of(const Verification& report, std::vector<std::string> messages) {
   constexpr std::array kStatuses{Status::Pass, Status::Corrupt, Status::Fail};
   messages.insert(messages.begin(), report.messages.begin(), report.messages.end());
-  if (report.result == Verification::Result::Pass && report.exact_rows == 0) {
-    messages.emplace_back("no row was checked by the exact oracle: there is none, or every head group is too large");
+  if (report.result == Verification::Result::Pass) {
+    messages.insert(messages.begin(), fmt::format("the exact oracle confirms {} rows", report.exact_rows));
   }
   return {kStatuses.at(static_cast<size_t>(report.result)), std::move(messages)};
 }
