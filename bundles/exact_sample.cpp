@@ -49,7 +49,8 @@ Sample backward_group(const Problem& problem, int64_t batch, Random& random) {
 }
 
 // A row of dQ depends on no other row, and a row whose Stats is infinite costs nothing (rule 29).
-Expected last_rows_of_dq(const Problem& problem, TensorData data, const Sample& group) {
+Expected last_rows_of_dq(Problem problem, TensorData data, const Sample& group) {
+  problem.spec.graph.uid_at(Port::RngDump).reset();
   RowRange kept = group.back();
   kept.begin = kept.end;
   for (double cost = 0; kept.begin > 0 && cost < kRowBudget;) cost += row_cost(problem, kept.batch, --kept.begin);

@@ -183,9 +183,10 @@ class Gradients {
 // Rules 28 to 30, for a live row.
 void backward_row(const GraphReader& graph, const Row& row, const Results& results, Gradients& gradients) {
   const auto [batch, head, query] = row;
+  const double stats = graph.element(Port::Stats, {batch, head, query, 0});
+  if (std::isinf(stats) && !graph.has(Port::RngDump)) return;  // spares the scores
   const std::vector<VisibleKey> visible = visible_keys(graph, row);
   for (const VisibleKey& key : visible) results.set(Port::RngDump, {batch, head, query, key.key}, key.kept);
-  const double stats = graph.element(Port::Stats, {batch, head, query, 0});
   if (std::isinf(stats)) return;
 
   const Real scale = scale_of(graph);

@@ -82,7 +82,7 @@ BundleResult result_of(const Verification& report, std::vector<std::string> mess
   constexpr std::array kStatuses{Status::Pass, Status::Corrupt, Status::Fail};
   messages.insert(messages.begin(), report.messages.begin(), report.messages.end());
   if (report.result == Verification::Result::Pass) {
-    messages.insert(messages.begin(), fmt::format("the exact oracle confirms {} rows", report.exact_rows));
+    messages.insert(messages.begin(), fmt::format("rows confirmed by the exact oracle: {}", report.exact_rows));
   }
   return {kStatuses.at(static_cast<size_t>(report.result)), std::move(messages)};
 }
