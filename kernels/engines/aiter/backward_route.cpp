@@ -85,8 +85,11 @@ Refusal check_shared_strides(const Problem& problem) {
     if (Refusal refusal = check_strides_like(problem, Port::DK, Port::K)) return refusal;
     return check_strides_like(problem, Port::DV, Port::K);
   }
-  // The entry point then hands over packed BSHD buffers of its own for dK and dV.
-  if (Refusal refusal = check_stride(problem, Port::K, 1, problem.qk_dim)) return refusal;
+  // The entry point then hands over packed BSHD buffers of its own for dK and dV. They step by K's head stride,
+  // even if K has one head.
+  if (const int64_t stride = problem.tensor(Port::K).strides[1]; stride != problem.qk_dim) {
+    return Decline{"layout", fmt::format("k strides[1] is {}, not {}", stride, problem.qk_dim)};
+  }
   return check_stride(problem, Port::K, 0, problem.max_keys * problem.k_heads * problem.qk_dim);
 }
 
