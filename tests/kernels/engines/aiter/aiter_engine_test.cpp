@@ -6,6 +6,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <set>
 
 #include "attest/reference/blueprint.hpp"
 #include "attest/reference/error.hpp"
@@ -217,6 +218,16 @@ TEST_F(AiterEngine, StatesGapsWithBothOffsetTables) {
   EXPECT_EQ(argument(planned.launches.at(0), 0x60), 314U);
 }
 
+TEST_F(AiterEngine, ListsOnlyTheOuterWorkgroupsBehindAFarOffset) {
+  const Plan planned = plan(with(ragged({3, 9}, {5, 5}), [](auto& b) { b.q_packing.first_row = 1 << 20; }));
+  const Launch& launch = planned.launches.at(0);
+  EXPECT_EQ(launch.grid, (Dim3{2, 2, 4097}));
+  std::set<uint32_t> slots;
+  for (const Dim3& workgroup : launch.workgroups) slots.insert(workgroup[2]);
+  EXPECT_EQ(slots, (std::set<uint32_t>{0, 1, 4095, 4096}));
+  EXPECT_EQ(launch.workgroups.size(), 16U);
+}
+
 TEST_F(AiterEngine, KeepsTheLaunchersWrapOfTheTileStride) {
   const Plan planned = plan(with(dense(2, 2), [](auto& b) { b.arrangements[Port::Q].padding[2] = 1 << 23; }));
   const Launch& launch = planned.launches.at(0);
@@ -241,6 +252,10 @@ TEST_F(AiterEngine, NarrowAtomicsNeedWholeTilesAndSharedStrides) {
   EXPECT_EQ(route.numerics.partial_dq, DataType::BFloat16);
   EXPECT_EQ(outcome(with(narrow, [](auto& b) { b.max_queries = b.max_keys = 65; }), "gfx942"), "[shape]");
   EXPECT_EQ(outcome(with(narrow, [](auto& b) { b.arrangements[Port::DQ].padding[2] = 8; }), "gfx942"), "[layout]");
+  narrow.k_heads = narrow.v_heads = 1;
+  EXPECT_EQ(outcome(narrow, "gfx942"), "[layout]");
+  narrow.arrangements = {{Port::K, {AxisOrder::BSHD}}, {Port::V, {AxisOrder::BSHD}}};
+  EXPECT_EQ(outcome(narrow, "gfx942"), "a16");
 }
 
 TEST_F(AiterEngine, StatesAWindowInTheLaunchersCoordinates) {

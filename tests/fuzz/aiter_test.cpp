@@ -1,0 +1,199 @@
+// AITER's own kernels on the executor, as they are at commit e4048607.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+
+#include "attest/fuzz/runner/runner.hpp"
+#include "attest/oracles/compare.hpp"
+#include "attest/reference/blueprint.hpp"
+#include "attest/reference/case_json.hpp"
+#include "attest/reference/error.hpp"
+#include "attest/reference/files.hpp"
+
+namespace attest {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Recorded {
+  const char* name;
+  const char* arch;
+  FaultKind kind;
+};
+
+const std::vector<Recorded> kRecorded{
+    {"backward-batch-offset", "gfx942", FaultKind::WrongValue},
+    {"backward-columns", "gfx950", FaultKind::WrongValue},
+    {"backward-group-offset", "gfx950", FaultKind::WrongValue},
+    {"backward-no-queries", "gfx950", FaultKind::Unwritten},
+    {"backward-odd-stride", "gfx950", FaultKind::StrayWrite},
+    {"backward-one-query", "gfx950", FaultKind::WrongValue},
+    {"backward-overrun", "gfx950", FaultKind::OutOfBounds},
+    {"backward-packed-qkv", "gfx942", FaultKind::OutOfBounds},
+    {"backward-window", "gfx942", FaultKind::WrongValue},
+    {"double-load", "gfx942", FaultKind::MissingWait},
+    {"fp8-batch-offset", "gfx950", FaultKind::StrayWrite},
+    {"fp8-descales-twice", "gfx942", FaultKind::WrongValue},
+    {"fp8-empty-row", "gfx942", FaultKind::WrongValue},
+    {"fp8-group-of-32", "gfx950", FaultKind::WrongValue},
+    {"fp8-per-head-descales", "gfx950", FaultKind::WrongValue},
+    {"head-offset", "gfx942", FaultKind::StrayWrite},
+    {"lost-carry", "gfx942", FaultKind::StrayWrite},
+    {"paged-241-keys", "gfx942", FaultKind::WrongValue},
+    {"paged-cache-4gib", "gfx942", FaultKind::WrongValue},
+    {"paged-five-queries", "gfx942", FaultKind::Unwritten},
+    {"paged-no-keys", "gfx942", FaultKind::WrongValue},
+    {"paged-unused-slots", "gfx942", FaultKind::PaddingLeak},
+    {"race-192", "gfx950", FaultKind::Race},
+    {"race-backward", "gfx950", FaultKind::Race},
+    {"race-fp8", "gfx950", FaultKind::Race},
+    {"race-second-tile", "gfx950", FaultKind::Race},
+    {"row-stride-8mib", "gfx942", FaultKind::OutOfBounds},
+    {"rows-4gib", "gfx942", FaultKind::StrayWrite},
+    {"scale-zero", "gfx950", FaultKind::WrongValue},
+    {"stats-offset", "gfx950", FaultKind::StrayWrite},
+    {"top-left-totals", "gfx942", FaultKind::WrongMask},
+    {"wait-dq-convert", "gfx942", FaultKind::MissingWait},
+    {"wait-fp8", "gfx950", FaultKind::MissingWait},
+    {"wait-paged", "gfx942", FaultKind::MissingWait},
+};
+
+// A small graph that meets none of the recorded faults but the missing waits.
+Blueprint plain_graph(const KernelProfile& profile) {
+  const Features features = profile.required;
+  Blueprint blueprint{.features = features, .type = profile.types.front(), .options = profile.options};
+  if (!profile.output_types.empty()) blueprint.output_type = profile.output_types.front();
+  std::tie(blueprint.qk_dim, blueprint.v_dim) = profile.head_sizes.back();
+  const bool whole_tiles = features.has(Feature::Backward) && profile.query_tile == profile.key_tile;
+  blueprint.max_queries = whole_tiles ? profile.key_tile : profile.query_limit > 0 ? profile.query_limit : 48;
+  blueprint.max_keys = whole_tiles ? profile.key_tile : 80;
+  if (!profile.group_sizes.empty()) blueprint.q_heads = profile.group_sizes.front();
+  if (profile.optional.has(Feature::Stats)) blueprint.features.set(Feature::Stats);
+  if (features.has(Feature::RaggedQ)) blueprint.arrangements[Port::Stats] = {AxisOrder::BHSD};
+  if (features.has(Feature::Paged))
+    blueprint.arrangements = {{Port::Q, {AxisOrder::BSHD}}, {Port::O, {AxisOrder::BSHD}}};
+  Attributes& attributes = blueprint.attributes;
+  attributes.scale = 1 / std::sqrt(static_cast<float>(blueprint.qk_dim));
+  if (features.has(Feature::Causal)) attributes.right_bound = 0;
+  if (features.has(Feature::Window)) attributes.left_bound = 9;
+  if (features.has(Feature::BottomRight)) attributes.diagonal_alignment = Diagonal::BottomRight;
+  return blueprint;
+}
+
+bool has_kind(const Outcome& outcome, FaultKind kind) {
+  return std::any_of(outcome.findings.begin(), outcome.findings.end(),
+                     [&](const Finding& finding) { return finding.kind == kind; });
+}
+
+class Aiter : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (std::getenv("AITER_ASM_DIR") == nullptr) GTEST_SKIP() << "AITER_ASM_DIR is not set";
+    try {
+      runner_.emplace(Target{"aiter", GetParam(), "cpu"});
+    } catch (const Unsupported& missing) {
+      GTEST_SKIP() << missing.what();
+    }
+  }
+
+  std::vector<KernelProfile> profiles_with(std::initializer_list<std::string> parts) const {
+    std::vector<KernelProfile> profiles = runner_->engine().profiles();
+    for (const std::string& part : parts) {
+      std::erase_if(profiles, [&](const KernelProfile& each) { return each.name.find(part) == std::string::npos; });
+    }
+    return profiles;
+  }
+
+  void expect_right(const Blueprint& blueprint, const std::string& kernel) {
+    const Outcome outcome = runner_->run(build_case(blueprint));
+    ASSERT_TRUE(is_judged(outcome.verdict)) << kernel << ": " << outcome.reason;
+    EXPECT_EQ(std::count(outcome.kernels.begin(), outcome.kernels.end(), kernel), 1) << kernel;
+    for (const Finding& finding : outcome.findings) {
+      EXPECT_EQ(finding.kind, FaultKind::MissingWait) << finding.kernel << ": " << finding.summary;
+    }
+  }
+
+  // The number of mismatches under the route's numerics, after `edit` has changed them.
+  template <class Edit>
+  size_t mismatches(const Blueprint& blueprint, const Sample& sample, const Edit& edit) const {
+    const Problem problem = resolve(build_case(blueprint));
+    Numerics numerics = std::get<Route>(runner_->engine().route(problem)).numerics;
+    edit(numerics);
+    TensorData data = materialize(problem, sample);
+    const Expected expected = fast_oracle(problem, data, {.sample = sample});
+    runner_->engine().execute(problem, data, sample, *open_device("cpu", GetParam()), {});
+    return compare(problem, expected, numerics, data).mismatches.size();
+  }
+
+  std::optional<Runner> runner_;
+};
+
+TEST_P(Aiter, EveryKernelComputesAPlainGraph) {
+  const std::vector<KernelProfile> profiles = runner_->engine().profiles();
+  EXPECT_EQ(profiles.size(), GetParam() == "gfx942" ? 220U : 143U);
+  for (const KernelProfile& profile : profiles) expect_right(plain_graph(profile), profile.name);
+}
+
+TEST_P(Aiter, GroupKernelsTakeGapsAndSharedHeads) {
+  for (const KernelProfile& profile : profiles_with({"hd128_bf16", "group"})) {
+    const auto rounding = profile.options.find("rounding");
+    if (rounding != profile.options.end() && rounding->second != "rtna") continue;
+    Blueprint blueprint = plain_graph(profile);
+    // Below 128, gfx950's backward kernels read the gap after a row (backward-columns).
+    if (GetParam() == "gfx950") std::tie(blueprint.qk_dim, blueprint.v_dim) = profile.head_sizes.front();
+    blueprint.batches = blueprint.q_heads = 2;
+    blueprint.queries = {33, 5};
+    blueprint.keys = {7, 70};
+    blueprint.q_packing = {.first_row = 1 << 15, .gap = 3};
+    blueprint.kv_packing = {.gap = 11};
+    blueprint.arrangements[Port::Stats].padding[1] = 4;
+    expect_right(blueprint, profile.name);
+  }
+}
+
+TEST_P(Aiter, ASampleRunsTheWorkgroupsOfItsRows) {
+  for (const KernelProfile& profile : profiles_with({GetParam() == "gfx942" ? "MI300/" : "fwd_", "causal"})) {
+    if (profile.options.contains("rounding") && profile.options.at("rounding") != "rtna") continue;
+    // The launcher deals whole heads to the dies if there are 8n, and otherwise tiles.
+    for (const int64_t heads : {8, 2}) {
+      Blueprint blueprint = plain_graph(profile);
+      blueprint.q_heads = heads;
+      blueprint.max_queries = 8200;
+      blueprint.recipes = {{Port::DescaleQ, Recipe::fixed(1)}, {Port::DescaleK, Recipe::fixed(1)}};
+      const Sample sample{{0, 0, 700, 701}, {0, heads - 1, 8199, 8200}};
+      EXPECT_EQ(mismatches(blueprint, sample, [](Numerics&) {}), 0U) << profile.name << ", " << heads << " heads";
+    }
+  }
+}
+
+TEST_P(Aiter, TruncatingKernelsNeedTheirDeclaredRounding) {
+  Blueprint blueprint = plain_graph(profiles_with({"pa_fp16_noquant_gqa8_1tg_4w.co"}).at(0));
+  blueprint.recipes[Port::V] = Recipe::uniform(0.5, 2);
+  EXPECT_EQ(mismatches(blueprint, {}, [](Numerics&) {}), 0U);
+  EXPECT_GT(mismatches(blueprint, {}, [](Numerics& numerics) { numerics.rounding = Rounding::NearestEven; }), 0U);
+}
+
+TEST_P(Aiter, RecordedFindingsStillShow) {
+  for (const Recorded& recorded : kRecorded) {
+    if (recorded.arch != GetParam()) continue;
+    const std::string path = std::string("docs/findings/") + recorded.name + ".json";
+    const Outcome outcome = runner_->run(read_case(JsonField::load(path)), {.sanitize = true});
+    EXPECT_TRUE(has_kind(outcome, recorded.kind)) << recorded.name << ": " << name_of(outcome.verdict);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Aiter, testing::Values("gfx942", "gfx950"), [](const auto& each) { return each.param; });
+
+TEST(AiterFindings, EachCaseFileIsDescribedAndReplayed) {
+  const std::string page = read_file("docs/findings.md");
+  EXPECT_EQ(std::distance(fs::directory_iterator("docs/findings"), {}), std::ssize(kRecorded));
+  for (const Recorded& recorded : kRecorded) {
+    EXPECT_NE(page.find(std::string("| `") + recorded.name + "` |"), std::string::npos) << recorded.name;
+  }
+}
+
+}  // namespace
+}  // namespace attest
