@@ -15,6 +15,7 @@ function(attest_tests folder)
   string(REPLACE "/" "_" target ${folder}_tests)
   add_executable(${target} ${sources})
   attest_compile_settings(${target})
+  attest_precompile(${target} <gmock/gmock.h>)
   # Optimising test bodies costs more build time than it saves at run time.
   target_compile_options(${target} PRIVATE -O0)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -24,7 +25,7 @@ endfunction()
 
 attest_tests(reference attest_reference)
 attest_tests(oracles attest_oracles)
-set_source_files_properties(oracles/kernel_model.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(oracles/kernel_model.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 add_subdirectory(oracles/pytorch)
 attest_tests(kernels attest_kernels)
 set_source_files_properties(kernels/executor/bench.cpp PROPERTIES

@@ -4,6 +4,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp reports/*.cpp)
 list(FILTER cli_sources EXCLUDE REGEX "/cli/main\\.cpp$")
 add_library(attest_cli STATIC ${cli_sources})
 attest_compile_settings(attest_cli)
+attest_precompile(attest_cli)
 # Nothing here is hot, and optimising it would take a good part of the build.
 target_compile_options(attest_cli PRIVATE -O0)
 target_include_directories(attest_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -16,12 +16,13 @@ namespace fs = std::filesystem;
 constexpr double kTimeoutSeconds = 120;
 constexpr uint64_t kMaxCompressionRatio = 1100;  // deflate reaches 1032
 
-// Beside the running program, as installed; else where it was built.
+// Beside the running program, as installed; else where it was built; else on the PATH.
 std::string worker_program() {
   const fs::path built = ATTEST_BUILT_WORKER;
   std::error_code ignored;
   const fs::path beside = fs::read_symlink("/proc/self/exe", ignored).parent_path() / built.filename();
-  return beside.is_absolute() && fs::exists(beside, ignored) ? beside : built;
+  if (beside.is_absolute() && fs::exists(beside, ignored)) return beside;
+  return fs::exists(built, ignored) ? built : built.filename();
 }
 
 }  // namespace

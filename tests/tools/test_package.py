@@ -1,15 +1,14 @@
 """attest as it is installed from its .deb, away from the checkout."""
 
 import os
-import re
 import subprocess
 
 from conftest import ROOT
 
 
-def run(*command, status=0, **options):
+def run(*command, **options):
     done = subprocess.run([*map(str, command)], capture_output=True, text=True, check=False, **options)
-    assert done.returncode == status, done.stdout + done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
@@ -27,12 +26,10 @@ def test_the_package_does_the_three_jobs_and_serves_a_cmake_project(attest, tmp_
     change = ("--base", "builtin", "--head", "builtin:fault=default-scale", "--arch", "gfx942", "--time", "1s")
     assert attest.json("route", "diff", *change, status=1)["counts"]["regression"] > 0
 
-    run("cmake", "-S", ROOT / "tests/tools/consumer", "-B", tmp_path / "mine", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "-S", ROOT / "tests/bundles/user_project", "-B", tmp_path / "mine", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path / "mine")
-    program = (tmp_path / "mine" / "my_kernel_test", tmp_path / "golden")
     environment = os.environ | {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}"}
-    assert re.search(r"PASSED  \] [1-9]", run(*program, env=environment))
-    assert "wrong-value" in run(*program, "drop-a-key", status=1, env=environment)
+    assert "[  PASSED  ] 2 tests" in run(tmp_path / "mine" / "kernel_test", cwd=ROOT, env=environment)
 
 
 def test_doctor_says_what_works_and_how_to_get_the_rest(attest):

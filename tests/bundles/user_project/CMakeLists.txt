@@ -1,13 +1,16 @@
-# A project of your own that runs a set of bundles as GoogleTest cases.
+# A project of your own that runs a set of bundles as GoogleTest cases. It takes attest from an installation, or
+# builds it from the git URL in ATTEST_GIT.
 cmake_minimum_required(VERSION 3.25)
 project(my_kernels CXX)
 
-set(ATTEST_DIR ${CMAKE_CURRENT_SOURCE_DIR}/../../.. CACHE PATH "A checkout of attest")
-add_subdirectory(${ATTEST_DIR} attest EXCLUDE_FROM_ALL)
+if(ATTEST_GIT)
+  include(FetchContent)
+  FetchContent_Declare(attest GIT_REPOSITORY ${ATTEST_GIT} GIT_TAG main)
+  FetchContent_MakeAvailable(attest)
+else()
+  find_package(attest REQUIRED)
+endif()
 find_package(GTest REQUIRED)
-include(GoogleTest)
-enable_testing()
 
 add_executable(kernel_test kernel_test.cpp)
-target_link_libraries(kernel_test PRIVATE attest_bundles GTest::gtest_main)
-gtest_discover_tests(kernel_test WORKING_DIRECTORY ${ATTEST_DIR})
+target_link_libraries(kernel_test PRIVATE attest::attest GTest::gtest_main)
