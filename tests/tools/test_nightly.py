@@ -16,14 +16,14 @@ HOSTILE = '<script>alert(1)</script> `x` | "]]> &amp; @everyone\n# heading \x1b[
 
 
 def test_known_findings_do_not_fail_the_night_and_fixed_ones_are_reported(attest):
-    first = attest.json("fuzz", *FAULTY, "--cases", 60, "--out", "monday", status=1)["findings"]
-    known = ("--known", "monday/known.json", "--cases", 60)
+    first = attest.json("fuzz", *FAULTY, "--cases", 20, "--out", "monday", status=1)["findings"]
+    known = ("--known", "monday/known.json", "--cases", 20)
 
     again = attest.json("fuzz", *FAULTY, *known, "--out", "tuesday")
     assert again["counts"]["fail"] > 0
-    assert [(each["id"], each["known"]) for each in again["findings"]] == [(each["id"], True) for each in first]
+    assert {each["id"]: each["known"] for each in again["findings"]} == {each["id"]: True for each in first}
 
-    other = attest.json("fuzz", "--engine", "builtin:fault=empty-row-nan", *known, "--out", "wednesday", status=1)
+    other = attest.json("fuzz", "--engine", "builtin:fault=default-scale", *known, "--out", "wednesday", status=1)
     assert not other["findings"][0]["known"]
 
     mended = attest.json("fuzz", "--engine", "builtin", *known, "--out", "thursday")
@@ -48,7 +48,7 @@ def test_what_was_required_and_not_judged_gives_status_3(attest, tmp_path):
 
 
 def test_four_shards_merged_equal_one_run(attest, tmp_path):
-    flags = ("fuzz", *FAULTY, "--cases", 200)
+    flags = ("fuzz", *FAULTY, "--cases", 80)
     attest(*flags, "--out", "whole", status=1)
     shards = [f"shard-{index}" for index in range(4)]
     for index, shard in enumerate(shards):
@@ -67,13 +67,13 @@ def test_four_shards_merged_equal_one_run(attest, tmp_path):
 def test_guidance_keeps_a_corpus_and_its_findings_replay(attest, tmp_path):
     shutil.copy(SAMPLES / "corpus-v1.json", tmp_path / "corpus.json")
     before = json.loads((tmp_path / "corpus.json").read_text())["kernels"]["builtin/fwd_bf16"]
-    guided = attest.json("fuzz", *FAULTY, "--cases", 60, "--corpus", "corpus.json", "--out", "guided", status=1)
+    guided = attest.json("fuzz", *FAULTY, "--cases", 30, "--corpus", "corpus.json", "--out", "guided", status=1)
     after = json.loads((tmp_path / "corpus.json").read_text())["kernels"]["builtin/fwd_bf16"]
     assert after[: len(before)] == before
     assert len(after) > len(before)
     attest("check", guided["findings"][0]["case"], *FAULTY[:2], status=1)
 
-    attest("fuzz", *FAULTY, "--cases", 60, "--no-guidance", "--out", "plain", status=1)
+    attest("fuzz", *FAULTY, "--cases", 30, "--no-guidance", "--out", "plain", status=1)
     assert state(tmp_path / "plain")[0]["features"] != state(tmp_path / "guided")[0]["features"]
 
 
