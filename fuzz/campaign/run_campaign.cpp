@@ -86,9 +86,9 @@ class CampaignLoop {
 
  private:
   bool has_enough_findings() const {
-const int64_t hazards = run_.hazards_count ? campaign_.count_new(Verdict::Hazard) : 0;
-return run_.max_findings && campaign_.count_new(Verdict::Fail) + hazards >= *run_.max_findings;
-}
+    const int64_t hazards = run_.hazards_count ? campaign_.count_new(Verdict::Hazard) : 0;
+    return run_.max_findings && campaign_.count_new(Verdict::Fail) + hazards >= *run_.max_findings;
+  }
 
   bool wants_more() const {
     return (!run_.cases || next_to_submit_ < *run_.cases) && (!run_.seconds || campaign_.wall_seconds < *run_.seconds);

@@ -14,8 +14,8 @@ struct CampaignRun {
   std::optional<int64_t> cases;         // case numbers below this, over all shards and earlier runs
   std::optional<double> seconds;        // over earlier runs too
   std::optional<int64_t> max_findings;  // new failures
-  bool hazards_count = false;  // towards max_findings
-bool resume = false;
+  bool hazards_count = false;           // towards max_findings
+  bool resume = false;
   std::string known_path;                   // read when the campaign starts
   std::string corpus_path;                  // with guidance; empty: the folder's own
   std::vector<std::string> worker_command;  // empty: one worker, in this process

@@ -5,6 +5,8 @@ import subprocess
 import time
 
 FAULTY = ("--engine", "builtin:fault=window-off-by-one", "--seed", 3)
+# This fault is cheap to shrink and needs one trait, so it has one group for each kernel.
+ONE_CAUSE = ("--engine", "builtin:fault=stats-in-base-2", "--seed", 3)
 
 
 def state(folder):

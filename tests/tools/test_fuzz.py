@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import resource
 import shlex
 import signal
@@ -10,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from campaigns import FAULTY, start, state, wait_until
+from campaigns import FAULTY, ONE_CAUSE, start, state, wait_until
 
 
 def children(process):
@@ -21,14 +22,14 @@ def test_a_finding_is_shrunk_replays_and_passes_without_the_fault(attest):
     report = attest.json("fuzz", *FAULTY, "--cases", 500, "--max-findings", 1, "--out", "run", status=1)
     finding = report["findings"][0]
     assert (finding["verdict"], finding["kind"]) == ("fail", "wrong-mask")
-    assert "B=1 H=1 " in finding["shape"]
+    assert re.search(r"B=1 \S+ Sq=[1-3] Skv=[1-3] D=8,", finding["shape"])
     replayed = attest.json(*shlex.split(finding["replay"])[1:], status=1)
     assert replayed["findings"][0]["summary"] == finding["summary"]
     attest("check", finding["case"], "--engine", "builtin")
 
 
 def test_a_campaign_killed_20_times_ends_like_an_unbroken_one_on_other_jobs(attest, tmp_path):
-    flags = ("fuzz", *FAULTY, "--cases", 250)
+    flags = ("fuzz", *ONE_CAUSE, "--cases", 300)
     whole = attest.json(*flags, "--jobs", 1, "--out", "whole", status=1)
     moments = random.Random(1)
     for _ in range(20):

@@ -8,7 +8,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from campaigns import FAULTY, state
+from campaigns import FAULTY, ONE_CAUSE, state
 from conftest import ROOT
 
 SAMPLES = ROOT / "tests" / "samples"
@@ -47,13 +47,30 @@ def test_what_was_required_and_not_judged_gives_status_3(attest, tmp_path):
     assert any(line.startswith("feature paged has") for line in report["unmet"])
 
 
-def test_four_shards_merged_equal_one_run(attest, tmp_path):
-    flags = ("fuzz", *FAULTY, "--cases", 80)
-    attest(*flags, "--out", "whole", status=1)
+def run_whole_and_in_shards(attest, *flags):
+    attest("fuzz", *flags, "--out", "whole", status=1)
     shards = [f"shard-{index}" for index in range(4)]
     for index, shard in enumerate(shards):
-        attest(*flags, "--shard", f"{index}/4", "--out", shard, status=1)
+        attest("fuzz", *flags, "--shard", f"{index}/4", "--out", shard, status=1)
     attest("merge", *reversed(shards), "--out", "merged", status=1)
+    return shards
+
+
+def test_a_merge_keeps_each_fault_with_its_count_and_first_case(attest, tmp_path):
+    def faults(folder):
+        campaign, cases = state(tmp_path / folder)
+        found = {}
+        for group in campaign["findings"]:
+            fault = found.setdefault((group["kind"], group["kernel"], group["site"]), [cases[group["id"]], 0])
+            fault[1] += group["cases"]
+        return found
+
+    run_whole_and_in_shards(attest, *FAULTY, "--kernel", "bf16", "--cases", 60)
+    assert faults("merged") == faults("whole")
+
+
+def test_four_shards_merged_equal_one_run(attest, tmp_path):
+    shards = run_whole_and_in_shards(attest, *ONE_CAUSE, "--cases", 120)
     assert state(tmp_path / "merged") == state(tmp_path / "whole")
 
     assert attest.json("merge", *shards[1:], "--out", "merged", status=1)["unmet"] == [
@@ -129,5 +146,5 @@ def test_hostile_text_stays_text_in_every_report(attest, stored):
     assert page.text.index("New findings") < page.text.index("Kernels") < page.text.index("Declines")
 
     assert ElementTree.parse(stored / "junit.xml").find(".//testcase").get("classname").startswith("<script>")
-    outside_code = re.sub(r"(`+)(?!`).*?(?<!`)\1(?!`)", "", (stored / "report.md").read_text())
+    outside_code = re.sub(r"<code>[^<`|\n]*</code>", "", (stored / "report.md").read_text())
     assert not re.search("script|everyone|heading", outside_code)

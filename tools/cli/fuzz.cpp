@@ -69,7 +69,8 @@ Exit run_fuzz(const FuzzFlags& flags) {
   Progress progress;
   CampaignRun run{.cases = flags.cases,
                   .max_findings = flags.max_findings,
-                  .hazards_count = flags.gate.strict, .resume = flags.resume,
+                  .hazards_count = flags.gate.strict,
+                  .resume = flags.resume,
                   .known_path = flags.known,
                   .corpus_path = flags.corpus,
                   .worker_command = {"/proc/self/exe", kWorkerCommand},
