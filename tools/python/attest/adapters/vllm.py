@@ -105,8 +105,8 @@ class Vllm(Engine):
             raise Declined("arch", f"{self.arch} is neither gfx942 nor gfx950")
         check_graph(problem)
         check_cache(problem)
-        if self.only_profiles and Model.of(problem) not in MODELS:
-            raise Declined("model", "not one of the profiles, and --only-profiles is set")
+        if self.only_profiles:
+            check_is_profile(problem)
 
         starts = struct.pack(f"<{problem.batches + 1}i", *accumulate(problem.queries, initial=0))
         scratch = [Scratch("cu_seqlens_q", len(starts), starts, writable=False)]
@@ -173,6 +173,14 @@ def check_cache(problem: Problem) -> None:
         raise Declined("block_size", f"the page size {keys.dims[2]} is not a multiple of 16")
 
 
+def check_is_profile(problem: Problem) -> None:
+    if Model.of(problem) not in MODELS:
+        raise Declined("model", "not one of the profiles, and --only-profiles is set")
+    # Triton compiles again for each set of strides that are not multiples of 16. vLLM allocates none such.
+    if any(stride % 16 for port in "qkvo" for stride in problem.tensors[port].strides[:3]):
+        raise Declined("layout", "a stride is not a multiple of 16, and --only-profiles is set")
+
+
 def view(tensor: Tensor, axes: tuple[int, ...]) -> Buffer:
     """The tensor with these axes only, in this order. The last must be contiguous."""
     if tensor.type not in DTYPES:
@@ -199,7 +207,9 @@ def tokens(problem: Problem, port: str) -> Buffer:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only-profiles", action="store_true", help="decline other models, to bound the compiling")
+    parser.add_argument(
+        "--only-profiles", action="store_true", help="decline other models and odd strides, to bound the compiling"
+    )
     arguments = parser.parse_args()
     serve(lambda arch: Vllm(arch, arguments.only_profiles))
 
