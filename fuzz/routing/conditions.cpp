@@ -7,6 +7,7 @@
 #include <iterator>
 #include <map>
 #include <numeric>
+#include <set>
 
 namespace attest::routing {
 namespace {
@@ -14,6 +15,8 @@ namespace {
 using Rows = std::vector<size_t>;
 using Allowed = std::vector<bool>;       // per value of a facet
 using Rule = std::map<size_t, Allowed>;  // by the facet's position
+
+size_t count_of(const Allowed& allowed) { return std::count(allowed.begin(), allowed.end(), true); }
 
 struct Term {
   size_t facet = 0;
@@ -23,8 +26,19 @@ struct Term {
 
 class Learner {
  public:
-  Learner(const FacetTable& table, Rows outsiders) : table_(table), outsiders_(std::move(outsiders)) {}
+  // It may use only the first `facets` of the table.
+  Learner(const FacetTable& table, size_t facets, const Rows& outsiders)
+      : table_(table), facets_(facets), outsiders_(outsiders) {}
 
+  // One for all the members if there is an exact one, else the best start.
+  Cover best_cover(const Rows& members, bool must_cover_all) const {
+    Cover whole = cover(enclose(members), members);
+    if (whole.exact || must_cover_all) return whole;
+    Cover part = cover(grow(members), members);
+    return part.exact ? part : whole;
+  }
+
+ private:
   Rule grow(const Rows& members) const {
     Rule rule;
     Rows inside = members;
@@ -42,7 +56,7 @@ class Learner {
   // The narrowest rule that admits all the members.
   Rule enclose(const Rows& members) const {
     Rule rule;
-    for (size_t facet = 0; facet < table_.facets().size(); ++facet) {
+    for (size_t facet = 0; facet < facets_; ++facet) {
       const std::vector<double> counts = histogram(facet, members);
       if (std::count(counts.begin(), counts.end(), 0) > 0) rule[facet].assign(counts.begin(), counts.end());
     }
@@ -55,15 +69,15 @@ class Learner {
     for (const auto& [position, allowed] : rule) {
       const Facet& facet = table_.facets()[position];
       std::vector<std::string>& values = made.condition.emplace_back(facet.key, std::vector<std::string>()).second;
+      const std::vector<double> occurring = histogram(position, made.rows);
       for (size_t code = 0; code < allowed.size(); ++code) {
-        if (allowed[code]) values.push_back(facet.values[code]);
+        if (occurring[code] > 0) values.push_back(facet.values[code]);
       }
     }
     made.phrase = made.exact ? table_.phrase(made.condition) : "some of: " + table_.phrase(made.condition);
     return made;
   }
 
- private:
   Rows matching(const Rule& rule, Rows rows) const {
     for (const auto& term : rule) {
       const std::vector<uint32_t>& codes = table_.facets()[term.first].codes;
@@ -84,7 +98,7 @@ class Learner {
     const auto outsiders = static_cast<double>(outside.size());
     const double prior = std::log(inside.size() / (inside.size() + outsiders));
     std::optional<Term> best;
-    for (size_t facet = 0; facet < table_.facets().size(); ++facet) {
+    for (size_t facet = 0; facet < facets_; ++facet) {
       if (table_.facets()[facet].values.size() < 2) continue;
       const std::vector<double> in = histogram(facet, inside);
       const std::vector<double> out = histogram(facet, outside);
@@ -102,7 +116,9 @@ class Learner {
         kept += in[code];
         admitted += out[code];
         const double gain = kept * (std::log(kept / (kept + admitted)) - prior);
-        if (admitted < outsiders && (!best || gain > best->gain)) best = Term{facet, allowed, gain};
+        const bool better =
+            !best || gain > best->gain || (gain == best->gain && count_of(allowed) < count_of(best->allowed));
+        if (admitted < outsiders && better) best = Term{facet, allowed, gain};
       }
     }
     return best;
@@ -111,9 +127,11 @@ class Learner {
   // Admits more members and no more outsiders.
   void simplify(Rule& rule, const Rows& members) const {
     const size_t admitted = matching(rule, outsiders_).size();
-    for (size_t facet = table_.facets().size(); facet-- > 0;) {
+    // Terms that list many values are tried first, and so are dropped where a shorter one does their work.
+    std::set<std::pair<size_t, size_t>, std::greater<>> order;
+    for (const auto& [facet, allowed] : rule) order.emplace(count_of(allowed), facet);
+    for (const auto& [values, facet] : order) {
       auto term = rule.extract(facet);
-      if (!term) continue;
       const Rows outside = matching(rule, outsiders_);
       if (outside.size() == admitted) continue;
       const std::vector<double> in = histogram(facet, matching(rule, members));
@@ -126,7 +144,8 @@ class Learner {
   }
 
   const FacetTable& table_;
-  Rows outsiders_;
+  size_t facets_;
+  const Rows& outsiders_;
 };
 
 Rows without(const Rows& rows, const Rows& removed) {
@@ -138,11 +157,15 @@ Rows without(const Rows& rows, const Rows& removed) {
 }  // namespace
 
 std::vector<Cover> find_covers(const FacetTable& table, const Rows& members, const Rows& universe) {
-  const Learner learner(table, without(universe, members));
+  const Rows outsiders = without(universe, members);
+  const Learner general(table, table.general_facets(), outsiders);
+  const Learner any(table, table.facets().size(), outsiders);
   std::vector<Cover> covers;
   for (Rows left = members; !left.empty(); left = without(left, covers.back().rows)) {
-    const Cover whole = learner.cover(learner.enclose(left), left);
-    covers.push_back(whole.exact || covers.size() + 1 == kMaxCovers ? whole : learner.cover(learner.grow(left), left));
+    const bool last = covers.size() + 1 == kMaxCovers;
+    Cover plain = general.best_cover(left, last);
+    Cover other = plain.exact && plain.rows == left ? plain : any.best_cover(left, last);
+    covers.push_back(plain.exact && (!other.exact || plain.rows.size() >= other.rows.size()) ? plain : other);
   }
   return covers;
 }

@@ -19,7 +19,7 @@ struct Cover {
 
 inline constexpr size_t kMaxCovers = 6;
 
-// Splits `members` into at most kMaxCovers covers, the largest first. Where that is too few, or the facets cannot
+// Splits `members` into at most kMaxCovers covers. Where that is too few, or the facets cannot
 // tell a member from another row of `universe`, a cover is not exact. Both lists ascend.
 std::vector<Cover> find_covers(const FacetTable& table, const std::vector<size_t>& members,
                                const std::vector<size_t>& universe);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "attest/fuzz/generator/generator.hpp"
 #include "attest/fuzz/routing/parallel.hpp"
@@ -59,20 +60,24 @@ class Inquiry {
 
   void settle(Cluster& cluster) {
     const ChangedRequest& example = *cluster.begin()->second.front().changed;
-    const bool only_binary = example.change == Change::BinaryChanged && example.base->launch == example.head->launch;
+    const bool is_binary = example.change == Change::BinaryChanged;
+    const bool only_binary = is_binary && example.base->launch == example.head->launch;
     const auto cheaper = [](const auto& a, const auto& b) { return a.second.back().cost < b.second.back().cost; };
     const Stratum* with_largest = &std::max_element(cluster.begin(), cluster.end(), cheaper)->second;
     size_t index = 0;
     for (auto& [key, stratum] : cluster) {
       const bool largest = &stratum == with_largest;
       const bool chosen = is_chosen(index++, kStrataPerBinary, cluster.size());
-      if (!only_binary || chosen || largest) settle(stratum, largest);
+      if (only_binary && !chosen && !largest) continue;
+      // The requests of a binary share one ruling, and its campaign tries many sizes.
+      if (is_binary && regressed_.contains(example.topic)) return;
+      if (settle(stratum, !is_binary, largest) == Ruling::Regression && is_binary) regressed_.insert(example.topic);
     }
   }
 
  private:
-  // Two or three members speak for the stratum if they agree.
-  void settle(const Stratum& stratum, bool run_largest) {
+  // Up to three members speak for the stratum if they agree.
+  Ruling settle(const Stratum& stratum, bool run_middle, bool run_largest) {
     const auto is_affordable = [](const Member& member) { return member.cost <= kAffordable; };
     const size_t affordable = std::max<size_t>(std::count_if(stratum.begin(), stratum.end(), is_affordable), 1);
     std::shared_ptr<const Witness> speaker;
@@ -87,7 +92,7 @@ class Inquiry {
       speaker = weightier(speaker, changed.witness);
     };
     hear(0);
-    hear(affordable - 1);
+    if (run_middle) hear(affordable - 1);
     if (run_largest) hear(stratum.size() - 1);
     for (size_t index = 0; dispute && index < affordable; ++index) {
       if (is_chosen(index, kRunsToSettleDispute, affordable)) hear(index);
@@ -95,10 +100,12 @@ class Inquiry {
     for (const Member& member : stratum) {
       if (!member.changed->examined) member.changed->witness = speaker;
     }
+    return speaker->ruling;
   }
 
   Bench& bench_;
   const RequestSpace& space_;
+  std::set<std::string> regressed_;  // binaries
 };
 
 // A pattern for the kernel, or for all kernels if it is a helper that has no profile of its own.

@@ -92,6 +92,8 @@ std::vector<Measure> make_measures() {
       number("Hq", "Hq=", [](P p) { return p.q_heads; }),
       number("page_size", "page size ",
              [](P p) { return p.has(Port::PageTableK) ? p.layout(Port::K).page_size : kUnset; }),
+      flag("left_bound_written", "left_bound attribute", [](P p) { return p.attributes().left_bound.has_value(); }),
+      flag("right_bound_written", "right_bound attribute", [](P p) { return p.attributes().right_bound.has_value(); }),
       {"scale", "scale ", Style::Word,
        [](P p) { return p.attributes().scale ? std::bit_cast<int32_t>(*p.attributes().scale) : kUnset; },
        [](int64_t bits) {
@@ -191,6 +193,8 @@ const Facet* FacetTable::find(const std::string& key) const {
   const auto found = std::find_if(facets_.begin(), facets_.end(), [&](const Facet& each) { return each.key == key; });
   return found != facets_.end() ? &*found : nullptr;
 }
+
+size_t FacetTable::general_facets() const { return find("Skv") - facets_.data(); }
 
 bool FacetTable::holds(const Condition& condition, size_t row) const {
   return std::all_of(condition.begin(), condition.end(), [&](const auto& term) {

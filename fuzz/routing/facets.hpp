@@ -29,6 +29,8 @@ class FacetTable {
   FacetTable(const RequestSpace& space, const std::vector<std::string>& archs, int threads);
 
   const std::vector<Facet>& facets() const { return facets_; }
+  // The leading facets say what kind of request it is. The others, such as Skv, can separate requests by accident.
+  size_t general_facets() const;
   bool holds(const Condition& condition, size_t row) const;
   std::string phrase(const Condition& condition) const;  // such as "gfx950, Sq=1, top-left, right bound 0"
 

@@ -146,6 +146,7 @@ def test_a_bad_space_is_refused_by_name(attest, block, message):
             (),
             "another space",
         ),
+        (str, ("--device", "gpu"), "unknown device"),
         (str, ("--arch", "gfx950"), "has no routes for gfx950"),
     ],
 )

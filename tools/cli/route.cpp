@@ -212,11 +212,21 @@ void write_reports(const fs::path& out, reports::RouteReport& report, const Side
   write_file(out / "junit.xml", reports::route_junit(report));
 }
 
+// A misspelt device is bad usage. One that this machine lacks only leaves changes unverified.
+void check_device_name(const std::string& device) {
+  try {
+    if (device != "cpu") open_device(device, Target().arch);
+  } catch (const Unsupported& absent) {
+    fmt::print(stderr, "{}\n", printable(absent.what()));
+  }
+}
+
 Exit run_diff(const DiffFlags& flags) {
   routing::DiffSettings settings{flags.device, flags.threads(), parse_duration("--time", flags.time),
                                  flags.expect_identical};
   if (!flags.approvals.empty()) settings.approvals = routing::read_approvals(JsonField::load(flags.approvals));
   settings.progress = [](const std::string& line) { fmt::print(stderr, "{}\n", printable(line)); };
+  check_device_name(flags.device);
   if (!flags.out.empty()) fs::create_directories(flags.out);
   Side base(flags.base, flags.threads());
   Side head(flags.head, flags.threads());

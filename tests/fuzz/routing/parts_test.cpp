@@ -137,6 +137,12 @@ TEST_F(Covers, AConjunctionIsFoundWithoutNeedlessTerms) {
   EXPECT_EQ(covers_of([](const Problem&, size_t) { return true; }).at(0).phrase, "every request");
 }
 
+TEST_F(Covers, TheKindOfRequestIsPreferredToSizesThatHappenToFit) {
+  const auto covers =
+      covers_of([](const Problem& p, size_t) { return p.max_keys > p.max_queries && p.band.right == 1; });
+  EXPECT_EQ(covers.at(0).phrase, "Sq<Skv, right bound 1");
+}
+
 TEST_F(Covers, ADisjunctionTakesOneCoverPerPart) {
   const auto covers = covers_of([](const Problem& p, size_t) { return p.batches == 2 || p.band.right == 1; });
   ASSERT_EQ(covers.size(), 2);
@@ -147,7 +153,7 @@ TEST_F(Covers, ADisjunctionTakesOneCoverPerPart) {
 TEST_F(Covers, NoiseIsSplitIntoFewCoversAndExactOnesAdmitNoOutsider) {
   Random random(3);
   const auto covers = covers_of([&](const Problem&, size_t) { return random.chance(0.3); });
-  ASSERT_EQ(covers.size(), kMaxCovers);
+  ASSERT_LE(covers.size(), kMaxCovers);
   EXPECT_FALSE(covers.back().exact);
   const std::set<size_t> members(members_.begin(), members_.end());
   std::multiset<size_t> covered;

@@ -127,12 +127,17 @@ TEST(RoutingStory, ADroppedRightBoundIsARegressionAndASharedLaunch) {
 }
 
 TEST(RoutingStory, AProbeFindsOneKeyTooManyThatSeededInputsHide) {
-  const Router head = altering([](const Problem&, Dispatch& dispatch) { dispatch.band.left = 401; });
-  const Diff diff = diff_of(engine_with(builtin::default_router), engine_with(head), {},
-                            R"("batch": [1], "heads": [1], "lengths": [[1, 402]], "alignment": ["bottom-right"],
-                               "left_bound": [400], "scale": [0.0])");
-  ASSERT_EQ(count(diff, "regression"), 1);
-  EXPECT_EQ(diff.groups[0].witness->head.standing, Standing::Wrong);
+  const EngineSource base = engine_with(builtin::default_router);
+  const EngineSource head = engine_with(altering([](const Problem&, Dispatch& dispatch) { ++*dispatch.band.left; }));
+  const auto space = space_of(R"("batch": [1], "heads": [1], "lengths": [[1, 1024]], "alignment": ["bottom-right"],
+                                 "left_bound": [1000], "scale": [0.0])");
+  const Problem problem = *space->problem(0);
+  Bench bench(base, head, "gfx950", "cpu", 1);
+  const auto ruling = [&](int probes) {
+    return bench.examine(ask(*base("gfx950"), problem), ask(*head("gfx950"), problem), problem.spec, {}, probes).ruling;
+  };
+  EXPECT_EQ(ruling(0), Ruling::Verified);
+  EXPECT_EQ(ruling(8), Ruling::Regression);
 }
 
 TEST(RoutingStory, WordingAndRefactorsDoNotBlock) {
