@@ -29,6 +29,18 @@ void add_length_traits(const Problem& problem, TraitList& list) {
   }
 }
 
+// Kernels step along each axis with arithmetic of its own, so an overflow on one must not hide that on another.
+void add_stride_traits(const Problem& problem, const Layout& layout, TraitList& list) {
+  const std::vector<int64_t>& written = problem.graph().find(layout.uid)->strides;
+  // Kernels use the row stride even of a single row, which the layout has dropped.
+  const int64_t row = written.size() == 4 ? written[2] : layout.strides[2];
+  const int64_t far = (int64_t{1} << 23) / size_of(layout.type);
+  list.add("far-rows", row >= far / std::max<int64_t>(layout.shape[2] - 1, 1));
+  list.add("far-heads", layout.shape[1] > 1 && layout.strides[1] >= far);
+  list.add("far-batches", layout.storage == Storage::Dense && layout.strides[0] >= far);
+  list.add("short-row-stride", row < layout.shape[3] && layout.strides[3] == 1);
+}
+
 void add_address_traits(const Problem& problem, TraitList& list) {
   for (const auto& layout : problem.layouts) {
     if (!layout) continue;
@@ -36,6 +48,7 @@ void add_address_traits(const Problem& problem, TraitList& list) {
     list.add("past-2GiB", layout->bytes() > uint64_t{1} << 31);
     list.add("past-4GiB", layout->bytes() > uint64_t{1} << 32);
     list.add("strided-columns", layout->strides[3] > 1 && layout->shape[3] > 1);
+    add_stride_traits(problem, *layout, list);
   }
   list.add("straddle", problem.spec.placement.straddle);
   list.add("exact-alignment", problem.spec.placement.exact_alignment);

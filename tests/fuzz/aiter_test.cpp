@@ -42,6 +42,7 @@ const std::vector<Recorded> kRecorded{
     {"fp8-per-head-descales", "gfx950", FaultKind::WrongValue},
     {"head-offset", "gfx942", FaultKind::StrayWrite},
     {"lost-carry", "gfx942", FaultKind::StrayWrite},
+    {"one-row-stride", "gfx942", FaultKind::WrongValue},
     {"paged-241-keys", "gfx942", FaultKind::WrongValue},
     {"paged-cache-4gib", "gfx942", FaultKind::WrongValue},
     {"paged-five-queries", "gfx942", FaultKind::Unwritten},

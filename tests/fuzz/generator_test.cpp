@@ -76,9 +76,9 @@ TEST(Generator, SpreadsServedCasesOverKernelsAndReachesEveryFeatureAndEdge) {
   EXPECT_GT(long_cases, kCases / 4);
   for (const Feature feature : all_features())
     EXPECT_TRUE(traits.contains(std::string(name_of(feature)))) << name_of(feature);
-  for (const char* edge :
-       {"no-keys", "no-queries", "empty-rows", "long-rows", "past-4GiB", "straddle", "exact-alignment",
-        "strided-columns", "scale-zero", "scale-negative", "scale-unset", "shaped-scores", "tiny-values"}) {
+  for (const char* edge : {"no-keys", "no-queries", "empty-rows", "long-rows", "past-4GiB", "far-batches", "far-heads",
+                           "far-rows", "straddle", "exact-alignment", "strided-columns", "scale-zero", "scale-negative",
+                           "scale-unset", "shaped-scores", "tiny-values"}) {
     EXPECT_TRUE(traits.contains(edge)) << edge;
   }
 }
