@@ -52,7 +52,7 @@ class ScoreDesign {
 
 int64_t draw_key(Random& random, const Blueprint& blueprint) {
   const int64_t keys = blueprint.keys.empty() || random.chance(0.5) ? blueprint.max_keys : random.pick(blueprint.keys);
-  return random.chance(0.6) ? std::max<int64_t>(keys - random.between(1, 3), 0)
+  return random.chance(0.6) ? std::max<int64_t>(keys - random.pick({1, 1, 1, 2, 3}), 0)
                             : random.between(0, blueprint.max_keys - 1);
 }
 
@@ -78,7 +78,8 @@ void draw_scores(Random& random, Blueprint& blueprint) {
 
 void draw_values(Random& random, Blueprint& blueprint) {
   Recipe& values = blueprint.recipes[Port::V];
-  const double choice = random.unit();
+  // Noise often hides one key among a thousand, so long rows are probed more often.
+  const double choice = blueprint.max_keys > 1000 && random.chance(0.4) ? 1 : random.unit();
   if (choice < 0.45) {
     values = Recipe::bell(random.pick({1, 1, 1, 16}));
   } else if (choice < 0.6) {

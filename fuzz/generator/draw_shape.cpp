@@ -24,16 +24,16 @@ void draw_extents(const Aim& aim, Random& random, Blueprint& blueprint) {
   int64_t queries = draw_length(random, profile.query_tile, 0.04, 0.3);
   int64_t keys = draw_length(random, profile.key_tile, 0.35, 0.35);
   const double choice = random.unit();
-  if (choice < 0.01) {
+  if (choice < 0.03) {
     // A row so long that one key is a small part of it.
     queries = random.between(1, 40);
-    keys = near_edge(random, 1024, random.pick({2, 8}), 9);
-  } else if (choice < 0.012) {
+    keys = near_edge(random, 1024, random.pick({2, 8, 9}), 9);
+  } else if (choice < 0.032) {
     queries = near_edge(random, 1024, 2, 17);
     keys = random.between(1, 2 * profile.key_tile);
-  } else if (choice < 0.03) {
+  } else if (choice < 0.05) {
     keys = near_edge(random, profile.key_tile, 8, 20);
-  } else if (choice < 0.2) {
+  } else if (choice < 0.22) {
     queries = keys;
   }
   if (profile.query_limit > 0 && queries > profile.query_limit) queries = random.between(1, profile.query_limit);
