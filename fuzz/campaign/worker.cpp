@@ -74,14 +74,22 @@ TaskResult Worker::shrink_task(const Task& task, Draw draw) {
   Scrutiny scrutiny = scrutiny_of(task.index, draw.blueprint);
   if (shown.kind != FaultKind::Nondeterministic) scrutiny.schedules.clear();
   const bool is_invalid = breaks_rule(task.index);
-  draw.blueprint = shrink(draw.blueprint, [&](const Case& spec) {
+  const auto shows_fault = [&](const Case& spec) {
     const Outcome outcome =
         is_invalid ? runner_.expect_rejection(break_one_rule(spec, task.index)) : runner_.run(spec, scrutiny);
     const auto same = std::find_if(outcome.findings.begin(), outcome.findings.end(),
                                    [&](const Finding& finding) { return finding.same_fault(shown); });
     if (same != outcome.findings.end()) shown = *same;
     return same != outcome.findings.end();
-  });
+  };
+  if (shown.kind == FaultKind::WrongMask) {
+    // Naming a mask takes dozens of runs. Most cuts need only ask whether the case still fails.
+    const Blueprint small = shrink(draw.blueprint, [&](const Case& spec) {
+      return runner_.run(spec, {.explain = false}).verdict == Verdict::Fail;
+    });
+    if (shows_fault(build_case(small))) draw.blueprint = small;
+  }
+  draw.blueprint = shrink(draw.blueprint, shows_fault);
   TaskResult result = describe_task(task, draw);
   result.outcome = {.verdict = shown.verdict, .findings = {shown}};
   return result;
