@@ -3,7 +3,6 @@
 
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "attest/kernels/engines/builtin/fault.hpp"
 #include "attest/reference/verdict.hpp"
@@ -16,9 +15,10 @@ struct PlantedFault {
   // overflow, layout, empty, route, tail, range, sync, logits or arithmetic
   std::string_view family;
   std::string_view description;
-  // How it can show, the usual way first. A wrong address, for one, may land on data, on poison or outside.
-  std::vector<FaultKind> symptoms;
-  Verdict verdict = Verdict::Fail;  // Hazard if the result can be right on a fair schedule
+  // The finding that tells most about it. It may show in other ways too: a wrong address, for one, can land on data,
+  // on poison or outside the buffer.
+  FaultKind kind;
+  Verdict verdict = Verdict::Fail;
 };
 
 std::span<const PlantedFault> planted_faults();

@@ -21,7 +21,7 @@ class Attention {
     if (first_query() < sequence_.queries) walk_key_tiles();
     const bool has_sink = arguments().sink.data != 0 && (is_live() || planted(Fault::SinkInPadRows));
     float factor = softmax_.finish(has_sink ? load_scalar(arguments().sink) : -kInfinity) * dropout_scale();
-    if (planted(Fault::OnePercentGain)) factor *= 1.01F;
+    if (planted_in_bf16<T>(Fault::OnePercentGain)) factor *= 1.01F;
     store_output(factor);
     store_statistic(arguments().stats, softmax_.log_sum_exp());
     store_statistic(arguments().max, softmax_.maximum());

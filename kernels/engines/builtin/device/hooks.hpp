@@ -8,6 +8,12 @@ namespace attest::builtin {
 
 DEVICE bool planted(Fault fault) { return ATTEST_FAULT_HOOKS && arguments().fault == fault; }
 
+// For errors that would be glaring in a more precise type.
+template <class T>
+DEVICE bool planted_in_bf16(Fault fault) {
+  return __is_same(T, __bf16) && planted(fault);
+}
+
 DEVICE int load_with_late_wait(Address address) {
   int loaded;
   int copy;

@@ -72,7 +72,8 @@ class Tiles {
       const auto* values = reinterpret_cast<const Octet<T>*>(column + strip * kTile * kTile);
       output[strip] = multiply_add(values[1], narrow.hi, multiply_add(values[0], narrow.lo, output[strip]));
     });
-    if (planted(Fault::AccumulateInBf16)) for_each_strip([&](int i) { output[i] = rounded_to_bf16(output[i]); });
+    if (planted_in_bf16<T>(Fault::AccumulateInBf16))
+      for_each_strip([&](int i) { output[i] = rounded_to_bf16(output[i]); });
   }
 
   // Unrolled, because registers cannot be indexed.
