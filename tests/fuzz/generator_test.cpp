@@ -1,5 +1,6 @@
 // The generator, the shrinker and sampling, against an engine that only routes.
 #include "attest/fuzz/generator/generator.hpp"
+#include "attest/reference/random.hpp"
 
 #include <gtest/gtest.h>
 
