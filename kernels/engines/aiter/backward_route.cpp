@@ -190,6 +190,8 @@ class Backward final : public Family {
                           .key_tile = main.any_length ? main.tile : length_step(main)};
     if (main.conversion != Conversion::Any) profile.options.insert(rounding_option(main.conversion));
     if (main.any_head_size && main.qk_dim == main.v_dim) {
+      // The whole size, which most models use, is listed as often as the smaller ones together.
+      profile.head_sizes.assign(kPaddedHeadStep / kHeadStep - 1, {main.qk_dim, main.v_dim});
       for (int64_t less = kHeadStep; less < kPaddedHeadStep; less += kHeadStep) {
         profile.head_sizes.emplace_back(main.qk_dim - less, main.v_dim - less);
       }
