@@ -7,6 +7,7 @@ from benchmarks.harness import Bench, Row, Timer, run_program, torch_sdpa
 
 REQUESTS = 18144
 BLOCK = {
+    "batch": [1, 2],
     "heads": [[8, 2]],
     "lengths": [[1, 8], [1, 300], [2, 4], 4, [4, 2], 64, [197, 400], [200, 1000], 256],
     "head_size": [64, 128, 192],
@@ -20,7 +21,8 @@ BLOCK = {
 
 def gate(bench: Bench, engine: str, times: int, peaks: list[float]) -> Timer:
     space, base, head = (bench.scratch / f"{name}-{times}.json" for name in ("space", "base", "head"))
-    block = BLOCK | {"batch": list(range(1, 2 * times + 1))}
+    # More scales make more requests of the same sizes.
+    block = BLOCK | {"scale": [2.0**-index for index in range(times)]}
     space.write_text(json.dumps({"format": "attest-route-space", "version": 1, "blocks": [block]}))
     jobs = ("--jobs", str(bench.threads))
 
