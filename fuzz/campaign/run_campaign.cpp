@@ -67,7 +67,7 @@ class CampaignLoop {
 
   void run() {
     folder_.save(campaign_);
-    while (!has_enough_findings() && (wants_more() || campaign_.next_case < next_to_submit_)) {
+    while (!is_over()) {
       submit();
       for (TaskResult& result : pool_.collect()) ledger_.receive(std::move(result));
       const size_t known = campaign_.findings.size();
@@ -90,8 +90,13 @@ class CampaignLoop {
     return run_.max_findings && campaign_.count_new(Verdict::Fail) + hazards >= *run_.max_findings;
   }
 
-  bool wants_more() const {
-    return (!run_.cases || next_to_submit_ < *run_.cases) && (!run_.seconds || campaign_.wall_seconds < *run_.seconds);
+  bool is_out_of_time() const { return run_.seconds && campaign_.wall_seconds >= *run_.seconds; }
+  bool wants_more() const { return (!run_.cases || next_to_submit_ < *run_.cases) && !is_out_of_time(); }
+
+  // The cases under way may need minutes of shrinking. Past the time, they matter only if they can change the verdict.
+  bool is_over() const {
+    if (has_enough_findings() || (is_out_of_time() && campaign_.count_new(Verdict::Fail) > 0)) return true;
+    return !wants_more() && campaign_.next_case >= next_to_submit_;
   }
 
   void submit() {
