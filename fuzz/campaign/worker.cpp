@@ -1,6 +1,7 @@
 #include "attest/fuzz/campaign/worker.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "attest/fuzz/generator/rule_breaker.hpp"
 #include "attest/fuzz/shrinker/shrinker.hpp"
@@ -26,6 +27,17 @@ bool spans_three_tiles(const Problem& problem, int64_t key_tile) {
     if (problem.queries[batch] > 0 && problem.keys[batch] > 2 * key_tile) return true;
   }
   return false;
+}
+
+bool is_about_values(FaultKind kind) {
+  return kind == FaultKind::WrongValue || kind == FaultKind::WrongMask || kind == FaultKind::PaddingLeak;
+}
+
+bool has_wrong_value(Runner& runner, const Case& spec, const std::string& kernel) {
+  const std::vector<Finding> findings = runner.run(spec, {.explain = false}).findings;
+  return std::any_of(findings.begin(), findings.end(), [&](const Finding& finding) {
+    return finding.kind == FaultKind::WrongValue && finding.kernel == kernel;
+  });
 }
 
 }  // namespace
@@ -72,24 +84,26 @@ TaskResult Worker::perform(const Task& task) {
 TaskResult Worker::shrink_task(const Task& task, Draw draw) {
   Finding shown = *task.shrink;
   Scrutiny scrutiny = scrutiny_of(task.index, draw.blueprint);
-  if (shown.kind != FaultKind::Nondeterministic) scrutiny.schedules.clear();
-  const bool is_invalid = breaks_rule(task.index);
   const auto shows_fault = [&](const Case& spec) {
-    const Outcome outcome =
-        is_invalid ? runner_.expect_rejection(break_one_rule(spec, task.index)) : runner_.run(spec, scrutiny);
+    const Outcome outcome = breaks_rule(task.index) ? runner_.expect_rejection(break_one_rule(spec, task.index))
+                                                    : runner_.run(spec, scrutiny);
     const auto same = std::find_if(outcome.findings.begin(), outcome.findings.end(),
                                    [&](const Finding& finding) { return finding.same_fault(shown); });
     if (same != outcome.findings.end()) shown = *same;
     return same != outcome.findings.end();
   };
-  if (shown.kind == FaultKind::WrongMask) {
-    // Naming a mask takes dozens of runs. Most cuts need only ask whether the case still fails.
-    const Blueprint small = shrink(draw.blueprint, [&](const Case& spec) {
-      return runner_.run(spec, {.explain = false}).verdict == Verdict::Fail;
-    });
-    if (shows_fault(build_case(small))) draw.blueprint = small;
-  }
-  draw.blueprint = shrink(draw.blueprint, shows_fault);
+
+  // Hundreds of runs follow, so each check that the fault does not need is dropped.
+  if (shown.kind != FaultKind::Nondeterministic) scrutiny.schedules.clear();
+  scrutiny.explain = is_about_values(shown.kind);
+  if (std::exchange(scrutiny.sanitize, false)) scrutiny.sanitize = !shows_fault(build_case(draw.blueprint));
+
+  // Explaining a wrong value takes dozens of runs. It is usually enough to do so once, for the smallest case.
+  std::optional<Blueprint> small;
+  if (scrutiny.explain)
+    small = shrink(draw.blueprint, [&](const Case& spec) { return has_wrong_value(runner_, spec, shown.kernel); });
+  draw.blueprint = small && shows_fault(build_case(*small)) ? *small : shrink(draw.blueprint, shows_fault);
+
   TaskResult result = describe_task(task, draw);
   result.outcome = {.verdict = shown.verdict, .findings = {shown}};
   return result;

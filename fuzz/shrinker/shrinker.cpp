@@ -44,6 +44,7 @@ class Shrinker {
       : best_(std::move(failing)), best_case_(build_case(best_)), still_fails_(still_fails), budget_(budget) {}
 
   Blueprint run() {
+    cut_everything();
     Case before;
     while (budget_ > 0 && before != best_case_) {
       before = best_case_;
@@ -84,6 +85,24 @@ class Shrinker {
     for (int64_t passing = floor; current - passing > 1 && budget_ > 0;) {
       const int64_t middle = passing + (current - passing) / 2;
       (works(middle) ? current : passing) = middle;
+    }
+  }
+
+  // Most faults need little. One bold cut that works makes every later run cheap.
+  void cut_everything() {
+    const auto cap_lengths = [](Blueprint& b, int64_t length) {
+      b.max_queries = std::min(b.max_queries, length);
+      b.max_keys = std::min(b.max_keys, length);
+    };
+    attempt([&](Blueprint& b) {
+      keep_batches(b, 0, 1);
+      b.q_heads /= b.k_heads;
+      b.k_heads = b.v_heads = 1;
+      b.queries = b.keys = {};
+      cap_lengths(b, 1);
+    });
+    for (const int64_t length : {2, 72, 320}) {
+      if (attempt([&](Blueprint& b) { cap_lengths(b, length); })) return;
     }
   }
 
