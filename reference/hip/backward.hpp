@@ -150,7 +150,10 @@ DEVICE void product(const ProductArguments& args) {
 #pragma unroll
   for (int row = 0; row < kLaneRows; ++row) visible[row] = band.seen_by(first_row + owned_row(row));
 
+  // Starting from the earlier blocks' sums lets all these loads fly at once; adding to them at the end would not.
   WeightedSum<Word> sums;
+  sums.for_cells(args.sums, share.head, first_row, band.rows,
+                 [&](double cell, int row, int i) { sums.set(row, i, cell); });
   const int group = args.weights.heads / args.grid.heads;
 #pragma nounroll
   for (int member = 0; member < group; ++member) {
@@ -166,11 +169,8 @@ DEVICE void product(const ProductArguments& args) {
       sums.add(strip, rows, stream);
     }
   }
-#pragma unroll
-  for (int row = 0; row < kLaneRows; ++row) {
-    if (first_row + owned_row(row) >= band.rows) continue;
-    sums.pair_with(args.sums, share.head, first_row, row, [](double& cell, double value) { cell += value; });
-  }
+  sums.for_cells(args.sums, share.head, first_row, band.rows,
+                 [&](double& cell, int row, int i) { cell = sums.get(row, i); });
 }
 
 }  // namespace attest::hip

@@ -74,19 +74,19 @@ DEVICE void write_results(const ForwardArguments& args, const Share& share, cons
                           const Softmax& softmax, const WeightedSum<Word>& o) {
   const Head head = share.head;
   const double gain = value_of(args.scores.dropout.scale, head) * value_of(args.descale_v, head_read_by(args.v, head));
+  double factors[kLaneRows];
 #pragma unroll
   for (int row = 0; row < kLaneRows; ++row) {
     const double sum = softmax.sum_exp(row);
-    if (!rows.is_live(row)) continue;
-    const double factor = gain / sum;
-    o.pair_with(args.o, head, share.first_row, row,
-                [&](double& cell, double value) { cell = sum == 0 ? 0 : value * factor; });
-    if (quarter() != 0 || workgroup_y() != 0) continue;
+    factors[row] = sum == 0 ? 0 : gain / sum;
+    if (!rows.is_live(row) || quarter() != 0 || workgroup_y() != 0) continue;
     *row_of(args.stats, head, rows.query(row)) = sum == 0 ? -kInfinity : softmax.maximum(row) + log(sum);
     *row_of(args.max, head, rows.query(row)) = softmax.maximum(row);
     *row_of(args.sum_exp, head, rows.query(row)) = sum;
     *row_of(args.largest_weight, head, rows.query(row)) = softmax.largest_weight(row);
   }
+  o.for_cells(args.o, head, share.first_row, rows.band.rows,
+              [&](double& cell, int row, int i) { cell = factors[row] == 0 ? 0 : o.get(row, i) * factors[row]; });
 }
 
 template <class Word>

@@ -211,14 +211,18 @@ struct WeightedSum : Panel<kTileColumns<Word>> {
     }
   }
 
-  // Calls visit(the array's element, this one's) for one of the lane's rows.
+  // Calls visit(the array's element, the lane's row, the lane's column) in the owned rows below `end_row`.
   template <class Visit>
-  DEVICE void pair_with(const Array& array, Head head, int first_row, int row, Visit visit) const {
-    double* cells = row_of(array, head, first_row + owned_row(row)) + first_column();
+  DEVICE static void for_cells(const Array& array, Head head, int first_row, int end_row, Visit visit) {
     const int width = static_cast<int>(array.columns) - first_column();
 #pragma unroll
-    for (int i = 0; i < this->kLaneColumns; ++i) {
-      if (this->column(i) < width) visit(cells[this->column(i)], this->get(row, i));
+    for (int row = 0; row < kLaneRows; ++row) {
+      if (first_row + owned_row(row) >= end_row) continue;
+      double* cells = row_of(array, head, first_row + owned_row(row)) + first_column();
+#pragma unroll
+      for (int i = 0; i < WeightedSum::kLaneColumns; ++i) {
+        if (WeightedSum::column(i) < width) visit(cells[WeightedSum::column(i)], row, i);
+      }
     }
   }
 };
