@@ -1,4 +1,5 @@
 #include "attest/kernels/device.hpp"
+#include "attest/kernels/gpu/gpu_device.hpp"
 #include "attest/reference/error.hpp"
 
 #ifdef ATTEST_HAS_EXECUTOR
@@ -19,11 +20,19 @@ std::unique_ptr<Device> open_cpu(const std::string& arch) {
 #endif
 }
 
+std::unique_ptr<Device> open_gpu(const std::string& runtime, const std::string& arch) {
+  auto device = std::make_unique<gpu::GpuDevice>(runtime);
+  if (device->arch() != arch)
+    throw Unsupported("the device " + runtime + " is a " + device->arch() + ", not a " + arch);
+  return device;
+}
+
 }  // namespace
 
 std::unique_ptr<Device> open_device(const std::string& name, const std::string& arch) {
   if (name == "cpu") return open_cpu(arch);
-  throw InputError("unknown device '" + name + "'");
+  if (name == "hip" || name == "cuda") return open_gpu(name, arch);
+  throw InputError("unknown device '" + name + "': the devices are cpu, hip and cuda");
 }
 
 }  // namespace attest

@@ -6,6 +6,7 @@
 #include "attest/kernels/engine.hpp"
 #include "attest/kernels/engines/aiter/aiter_engine.hpp"
 #include "attest/kernels/engines/builtin/builtin_engine.hpp"
+#include "attest/kernels/engines/cudnn/cudnn_engine.hpp"
 #include "attest/kernels/engines/exec/exec_engine.hpp"
 #include "attest/kernels/engines/reference/reference_engine.hpp"
 #include "attest/reference/error.hpp"
@@ -22,6 +23,14 @@ std::string aiter_folder(const std::string& given) {
   return folder;
 }
 
+std::unique_ptr<Engine> open_cudnn([[maybe_unused]] bool raw) {
+#ifdef ATTEST_HAS_CUDNN
+  return open_cudnn_engine(raw);
+#else
+  throw Unsupported("engine cudnn: configure the build with -DATTEST_CUDNN_FRONTEND=DIR (see docs/gpu.md)");
+#endif
+}
+
 }  // namespace
 
 std::unique_ptr<Engine> open_engine(const std::string& spec, const std::string& arch) {
@@ -31,6 +40,7 @@ std::unique_ptr<Engine> open_engine(const std::string& spec, const std::string& 
   if (name == "builtin") return open_builtin_engine(parameters, arch);
   if (name == "aiter") return open_aiter_engine(aiter_folder(parameters), arch);
   if (spec == "reference") return open_reference_engine(arch);
+  if (spec == "cudnn" || spec == "cudnn:raw") return open_cudnn(parameters == "raw");
   if (name == "exec") return open_exec_engine(parameters, arch);
   throw InputError(fmt::format("--engine: \"{}\" is not an engine; `attest --help` lists them", spec));
 }

@@ -16,6 +16,7 @@
 #include <cstring>
 
 #include "attest/reference/error.hpp"
+#include "attest/reference/process_ending.hpp"
 #include "attest/reference/stopwatch.hpp"
 
 namespace attest {
@@ -139,10 +140,14 @@ std::string ChildProcess::stop() {
   }
   pid_ = -1;
   ended_ = true;
-  ending_ = WIFSIGNALED(status)
-                ? fmt::format("was killed by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)))
-                : fmt::format("exited with status {}", WEXITSTATUS(status));
+  ending_ = describe_ending(status);
   return ending_;
+}
+
+std::string describe_ending(int status) {
+  return WIFSIGNALED(status)
+             ? fmt::format("was killed by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)))
+             : fmt::format("exited with status {}", WEXITSTATUS(status));
 }
 
 void ChildProcess::wait_for_any(std::span<ChildProcess* const> children, double timeout_seconds) {

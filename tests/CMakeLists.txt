@@ -34,6 +34,12 @@ attest_tests(bundles attest_bundles)
 attest_tests(fuzz attest_fuzz)
 add_subdirectory(tools)
 
+if(TARGET attest_hip_standin)
+  add_dependencies(fuzz_tests attest_hip_standin)
+  set_property(SOURCE fuzz/gpu_device_test.cpp PROPERTY COMPILE_DEFINITIONS
+               ATTEST_STANDIN="$<TARGET_FILE:attest_hip_standin>")
+endif()
+
 option(ATTEST_BUILD_LIBFUZZER "Build the libFuzzer target on the readers (needs clang)" OFF)
 if(ATTEST_BUILD_LIBFUZZER)
   add_subdirectory(libfuzzer)

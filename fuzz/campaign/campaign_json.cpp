@@ -153,6 +153,7 @@ Json counts_to_json(const Counts& counts) {
 CampaignSettings read_settings(const JsonField& field) {
   CampaignSettings settings;
   settings.target = {field.at("engine").string(), field.at("arch").string(), field.at("device").string()};
+  if (const auto oracle = field.find("oracle")) settings.target.oracle = oracle->string();
   settings.generator.seed = field.at("seed").unsigned_integer();
   settings.generator.kernel_pattern = field.at("kernel").string();
   for (const auto& [name, value] : field.at("options").members()) settings.generator.options[name] = value.string();
@@ -163,15 +164,11 @@ CampaignSettings read_settings(const JsonField& field) {
 }
 
 Json settings_to_json(const CampaignSettings& settings) {
-  return {{"engine", settings.target.engine},
-          {"arch", settings.target.arch},
-          {"device", settings.target.device},
-          {"seed", settings.generator.seed},
-          {"kernel", settings.generator.kernel_pattern},
-          {"options", settings.generator.options},
-          {"space", space_to_json(settings.generator.space)},
-          {"guidance", settings.guidance},
-          {"invalid_graphs", settings.invalid_graphs}};
+  return {{"engine", settings.target.engine},      {"arch", settings.target.arch},
+          {"device", settings.target.device},      {"oracle", settings.target.oracle},
+          {"seed", settings.generator.seed},       {"kernel", settings.generator.kernel_pattern},
+          {"options", settings.generator.options}, {"space", space_to_json(settings.generator.space)},
+          {"guidance", settings.guidance},         {"invalid_graphs", settings.invalid_graphs}};
 }
 
 Campaign read_campaign(const JsonField& document) {

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "attest/fuzz/runner/device_findings.hpp"
+#include "attest/fuzz/runner/gpu_oracle.hpp"
 #include "attest/fuzz/runner/pictures.hpp"
 #include "attest/fuzz/runner/sampling.hpp"
 #include "attest/kernels/engine_failure.hpp"
@@ -42,6 +43,7 @@ class Trial {
     const Engine& engine;
     Device& device;
     int threads;
+    const Engine* gpu_oracle;
   };
 
   Trial(Bench bench, const Problem& problem, const Route& route, const Scrutiny& scrutiny, const StoredData* stored,
@@ -49,13 +51,17 @@ class Trial {
       : bench_(bench), problem_(problem), route_(route), scrutiny_(scrutiny), stored_(stored), outcome_(outcome) {
     if (!scrutiny.whole && stored == nullptr) sample_ = choose_sample(problem);
     outcome_.sampled = !sample_.empty();
+    // Each output exists twice while the GPU oracle is at work.
+    if (outcome_.sampled && bench.gpu_oracle != nullptr && 2 * footprint(problem) <= kMaxFootprint) {
+      gpu_oracle_.emplace(*bench.gpu_oracle, bench.device, bench.threads);
+    }
   }
 
   void run() {
     data_ = make_inputs(problem_, UnusedBytes::Poison);
     charge(outcome_.seconds.inputs);
     const bool has_expected = stored_ != nullptr && stored_->expected;
-    if (!has_expected) computed_ = fast_oracle(problem_, data_, oracle_options());
+    if (!has_expected && !gpu_oracle_) computed_ = fast_oracle(problem_, data_, oracle_options());
     expected_ = has_expected ? &*stored_->expected : &computed_;
     charge(outcome_.seconds.oracle);
 
@@ -65,6 +71,7 @@ class Trial {
     // executor's loads arrive at once, so it must not hide what else is wrong.
     outcome_.findings = findings_from(report, Verdict::Fail, problem_);
     if (outcome_.findings.empty()) refuse_if_unjudged(report);
+    if (gpu_oracle_ && has_outputs(report)) consult_both_oracles();
     if (has_outputs(report)) judge_outputs();
     for (const Schedule schedule : scrutiny_.schedules) {
       if (outcome_.findings.empty()) judge_schedule(schedule);
@@ -80,14 +87,23 @@ class Trial {
   OracleOptions oracle_options() const { return {.threads = bench_.threads, .sample = sample_}; }
   const std::string& kernel() const { return route_.kernels.front().name; }
 
+  Sample rows_to_run() const { return gpu_oracle_ ? Sample() : sample_; }
+
+  void consult_both_oracles() {
+    gpu_oracle_->add_suspects(problem_, data_, sample_);
+    computed_ = fast_oracle(problem_, data_, oracle_options());
+    charge(outcome_.seconds.oracle);
+  }
+
   TensorData make_inputs(const Problem& problem, UnusedBytes unused) const {
-    TensorData data = materialize(problem, sample_, bench_.threads, unused);
+    TensorData data = materialize(problem, rows_to_run(), bench_.threads, unused);
     const bool use_stored = stored_ != nullptr && &problem == &problem_;
     if (use_stored) {
       for (const auto& [uid, bytes] : stored_->inputs) data.at(uid) = bytes;
     }
     if (problem.is_backward() && !(use_stored && stored_->inputs.contains(problem.layout(Port::Stats).uid))) {
-      derive_forward_results(problem, data, oracle_options());
+      gpu_oracle_ ? gpu_oracle_->derive_forward_results(problem, data)
+                  : derive_forward_results(problem, data, oracle_options());
     }
     return data;
   }
@@ -99,7 +115,7 @@ class Trial {
                              .seed = problem.spec.seed,
                              .schedule = schedule,
                              .sanitize = sanitize};
-    RunReport report = bench_.engine.execute(problem, data, sample_, bench_.device, options);
+    RunReport report = bench_.engine.execute(problem, data, rows_to_run(), bench_.device, options);
     charge(outcome_.seconds.engine);
     return report;
   }
@@ -214,6 +230,7 @@ class Trial {
   Outcome& outcome_;
   Stopwatch clock_;
   Sample sample_;
+  std::optional<GpuOracle> gpu_oracle_;
   TensorData data_;
   Expected computed_;
   const Expected* expected_ = nullptr;
@@ -233,13 +250,15 @@ void blame_engine(Outcome& outcome, const EngineFailure& failure) {
 
 }  // namespace
 
-Runner::Runner(std::shared_ptr<const Engine> engine, std::unique_ptr<Device> device, int threads)
-    : engine_(std::move(engine)), device_(std::move(device)), threads_(threads) {}
+Runner::Runner(std::shared_ptr<const Engine> engine, std::unique_ptr<Device> device, int threads,
+               std::shared_ptr<const Engine> gpu_oracle)
+    : engine_(std::move(engine)), device_(std::move(device)), threads_(threads), gpu_oracle_(std::move(gpu_oracle)) {}
 
 Runner::Runner(const Target& target, int threads)
     : engine_(open_engine(target.engine, target.arch)),
       device_(open_device(target.device, target.arch)),
-      threads_(threads) {}
+      threads_(threads),
+      gpu_oracle_(target.oracle == "gpu" ? open_engine("reference", target.arch) : nullptr) {}
 
 Outcome Runner::run(const Case& spec, const Scrutiny& scrutiny, const StoredData* stored) {
   check_option_values(*engine_, spec.options);
@@ -255,7 +274,7 @@ Outcome Runner::run(const Case& spec, const Scrutiny& scrutiny, const StoredData
     }
     const auto& route = std::get<Route>(routing);
     for (const RoutedKernel& kernel : route.kernels) outcome.kernels.push_back(kernel.name);
-    Trial({*engine_, *device_, threads_}, problem, route, scrutiny, stored, outcome).run();
+    Trial({*engine_, *device_, threads_, gpu_oracle_.get()}, problem, route, scrutiny, stored, outcome).run();
   } catch (const InvalidGraph& error) {
     conclude(outcome, Verdict::Invalid, error.what());
   } catch (const Unsupported& error) {

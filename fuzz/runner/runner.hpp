@@ -31,7 +31,8 @@ struct StoredData {
 // Not for use by two threads at once.
 class Runner {
  public:
-  Runner(std::shared_ptr<const Engine> engine, std::unique_ptr<Device> device, int threads = 1);
+  Runner(std::shared_ptr<const Engine> engine, std::unique_ptr<Device> device, int threads = 1,
+         std::shared_ptr<const Engine> gpu_oracle = nullptr);
   explicit Runner(const Target& target, int threads = 1);
 
   const Engine& engine() const { return *engine_; }
@@ -46,6 +47,7 @@ class Runner {
   std::shared_ptr<const Engine> engine_;
   std::unique_ptr<Device> device_;
   int threads_;
+  std::shared_ptr<const Engine> gpu_oracle_;  // the reference, if it is to look at large cases
 };
 
 // Throws InputError for a value that the engine does not list. Options of other engines are left alone,

@@ -9,8 +9,13 @@ struct Target {
   std::string engine = "builtin";
   std::string arch = "gfx942";
   std::string device = "cpu";
+  std::string oracle = "cpu";  // or "gpu": see gpu_oracle.hpp
 
   bool operator==(const Target&) const = default;
 };
+
+// An empty device means a GPU of this machine that can run the engine, else "cpu"; an empty architecture means the
+// device's. Throws Unsupported if it must ask a GPU that is not there.
+Target choose_target(const std::string& engine, std::string arch, std::string device);
 
 }  // namespace attest

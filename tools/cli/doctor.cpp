@@ -50,6 +50,9 @@ std::vector<Part> parts() {
       {"engine reference", [] { return judge_on_executor("reference"); }, kDeviceCode},
       {"engine aiter", count_aiter_kernels,
        "clone https://github.com/ROCm/aiter and set AITER_ASM_DIR to its hsa/ folder"},
+      {"device hip", [] { return judge_a_case(choose_target("reference", "", "hip")); }, "see docs/gpu.md"},
+      {"device cuda", [] { return judge_a_case(choose_target("reference", "", "cuda")); }, "see docs/gpu.md"},
+      {"engine cudnn", [] { return judge_a_case(choose_target("cudnn", "sm_90", "cuda")); }, "see docs/gpu.md"},
   };
 }
 

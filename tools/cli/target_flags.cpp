@@ -14,17 +14,19 @@ namespace attest::cli {
 
 void TargetFlags::declare(Command& command) {
   command.option("--engine", engine_, "What to test (default: aiter if $AITER_ASM_DIR is set, else builtin)");
-  command.option("--arch", arch_, "gfx942 (default) or gfx950");
-  command.option("--device", device_, "Where to run it: cpu, the executor (default)");
+  command.option("--arch", arch_, "gfx942, gfx950 or sm_90 (default: the GPU's, else gfx942)");
+  command.option("--device", device_, "hip, cuda, or cpu, the executor (default: a GPU that can run the engine)");
+  command.option("--oracle", oracle_, "cpu (default), or gpu: the reference looks at every row of a large case");
   command.option("--option", options_, "An engine option as K=V; may be repeated");
   command.option("--jobs", jobs_, 1, 4096, "Cores to use (default: all)");
 }
 
 Target TargetFlags::target() const {
-  Target target;
-  target.engine = engine_spelt_out(engine_);
-  if (!arch_.empty()) target.arch = arch_;
-  if (!device_.empty()) target.device = device_;
+  if (!oracle_.empty() && oracle_ != "cpu" && oracle_ != "gpu") {
+    throw InputError(fmt::format("--oracle: \"{}\" is neither cpu nor gpu", oracle_));
+  }
+  Target target = choose_target(engine_spelt_out(engine_), arch_, device_);
+  if (!oracle_.empty()) target.oracle = oracle_;
   return target;
 }
 
@@ -62,9 +64,10 @@ int available_cores() {
 }
 
 std::string replay_command(const std::string& case_path, const Target& target, const std::string& flags) {
-  return fmt::format("attest check {}{} --engine {} --arch {} --device {}",
+  return fmt::format("attest check {}{} --engine {} --arch {} --device {}{}",
                      shell_word(case_path.starts_with('-') ? "./" + case_path : case_path), flags,
-                     shell_word(target.engine), shell_word(target.arch), shell_word(target.device));
+                     shell_word(target.engine), shell_word(target.arch), shell_word(target.device),
+                     target.oracle == "gpu" ? " --oracle gpu" : "");
 }
 
 }  // namespace attest::cli

@@ -27,6 +27,7 @@ class TargetFlags {
   std::string engine_;
   std::string arch_;
   std::string device_;
+  std::string oracle_;
   std::vector<std::string> options_;
   std::optional<int64_t> jobs_;
 };

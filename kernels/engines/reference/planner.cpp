@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "attest/kernels/gpu/workspace.hpp"
 #include "attest/reference/arithmetic.hpp"
 #include "attest/reference/error.hpp"
 #include "attest/reference/graph_rules.hpp"
@@ -61,7 +62,7 @@ Array Planner::new_array(const std::string& name, const Index4& shape) {
     throw Unsupported(
         fmt::format("the reference would need {:.3g} bytes for {}, above the limit of 1 TiB", bytes, name));
   }
-  plan_.scratch.push_back({"the workspace for " + name, SparseBuffer(static_cast<uint64_t>(bytes), 0)});
+  plan_.scratch.push_back(gpu::workspace(name, SparseBuffer(static_cast<uint64_t>(bytes), 0)));
   return {BufferId::scratch(plan_.scratch.size() - 1), shape};
 }
 

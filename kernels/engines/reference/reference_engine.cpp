@@ -57,6 +57,11 @@ class ReferenceEngine : public Engine {
     if (const int64_t length = std::max(problem.max_queries, problem.max_keys); length >= hip::kMaxLength) {
       return Decline{"length", fmt::format("a sequence length of {} is not below {}", length, hip::kMaxLength)};
     }
+    for (const Tensor& tensor : problem.graph().tensors) {
+      if (arch_ == "sm_90" && tensor.alignment % size_of(tensor.type) != 0) {
+        return Decline{"alignment", fmt::format("{} is not aligned to its elements, as sm_90 demands", tensor.name)};
+      }
+    }
     return Route{{{code_for(problem)->name, hash_}}, {.accumulator = DataType::Double, .weights = DataType::Double}};
   }
 

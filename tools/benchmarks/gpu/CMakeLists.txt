@@ -1,0 +1,4 @@
+add_executable(attest_time_reference time_reference.cpp)
+attest_compile_settings(attest_time_reference)
+target_link_libraries(attest_time_reference PRIVATE attest_fuzz)
+set_target_properties(attest_time_reference PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
