@@ -10,6 +10,7 @@
 #include "attest/fuzz/generator/generator.hpp"
 #include "attest/fuzz/runner/gpu_oracle.hpp"
 #include "attest/fuzz/runner/runner.hpp"
+#include "attest/kernels/gpu/shared_library.hpp"
 #include "attest/reference/error.hpp"
 
 namespace attest {
@@ -142,6 +143,27 @@ TEST_F(HipDevice, RefusesAnotherArchitecture) {
   EXPECT_THROW(open_device("hip", arch_ == "gfx942" ? "gfx950" : "gfx942"), Unsupported);
   EXPECT_EQ(choose_target("builtin", "", "hip").arch, arch_);
 }
+
+#ifdef ATTEST_STANDIN
+// AITER's launchers register a code object as a fat binary, and look its kernel up by an address of their own.
+TEST(Standin, FindsARegisteredKernelByItsKey) {
+  const gpu::SharedLibrary library("ATTEST_UNSET", {ATTEST_STANDIN});
+  const Launch launch = open_engine("builtin", "gfx942")->plan(resolve(build_case(kPlain)), nullptr, {}).launches.at(0);
+  const struct {
+    uint32_t magic, version;
+    const void* image;
+  } wrapper{0x48495046, 1, launch.code->image.data()};
+  void* module = library.find<void*(const void*)>("__hipRegisterFatBinary")(&wrapper);
+  ASSERT_NE(module, nullptr);
+  for (const std::string& symbol : {launch.symbol, std::string("absent")}) {
+    library.find<void(void*, const void*, const char*, ...)>("__hipRegisterFunction")(module, &wrapper, symbol.c_str());
+    void* function = nullptr;
+    const int error = library.find<int(void**, const void*)>("hipGetFuncBySymbol")(&function, &wrapper);
+    EXPECT_EQ(error == 0 && function != nullptr, symbol == launch.symbol);
+  }
+  library.find<void(void*)>("__hipUnregisterFatBinary")(module);
+}
+#endif
 
 TEST(GpuDevices, AreUnsupportedWithoutTheirRuntime) {
   const Variable hip("ATTEST_HIP_LIBRARY", "/no/such/library");

@@ -83,6 +83,8 @@ constexpr KnownFault kKnownFaults[] = {
      [](const Problem& p) { return p.is_backward() && p.has(Bias) && p.layout(Bias).shape[2] == 1; }},
     {"deterministic-sink", "dSink varies from run to run",
      [](const Problem& p) { return p.has(DSink) && p.attributes().deterministic; }},
+    {"ragged-sink-gradient", "dSink can be wrong beside a ragged Stats",
+     [](const Problem& p) { return p.has(DSink) && is_stored(p, Stats, Storage::Ragged); }},
     {"decode-pad-row", "with one query a batch, seq_len_q is ignored",
      [](const Problem& p) { return p.max_queries == 1 && has_zero(p.queries); }},
     {"scale-sign", "a scale of 0 or less can turn masked scores into NaN",
