@@ -28,6 +28,7 @@ const std::vector<Recorded> kRecorded{
     {"backward-batch-offset", "gfx942", FaultKind::WrongValue},
     {"backward-columns", "gfx950", FaultKind::WrongValue},
     {"backward-group-offset", "gfx950", FaultKind::WrongValue},
+    {"backward-head-wrap", "gfx942", FaultKind::StrayWrite},
     {"backward-no-queries", "gfx950", FaultKind::Unwritten},
     {"backward-odd-stride", "gfx950", FaultKind::StrayWrite},
     {"backward-one-query", "gfx950", FaultKind::WrongValue},
