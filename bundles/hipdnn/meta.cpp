@@ -37,7 +37,7 @@ std::vector<int64_t> integers_of(const JsonField& field, Recipe::Kind kind, cons
 
 // A recipe that gives only a seed keeps its port's default range.
 Recipe recipe_of(const JsonField& field, const Graph& graph, Uid uid) {
-  const Recipe written = read_recipe(field);
+  Recipe written = read_recipe(field);
   if (written.kind != Recipe::Kind::Uniform || field.find("lo") || field.find("hi")) return written;
   for (const Port port : all_ports()) {
     if (graph.uid_at(port) != uid) continue;

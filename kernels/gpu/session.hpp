@@ -48,7 +48,7 @@ class Session {
           payload.assign(reinterpret_cast<const char*>(&answer), sizeof answer);
         },
         bytes);
-    std::memcpy(&result, reply.data(), sizeof result);
+    std::memcpy(static_cast<void*>(&result), reply.data(), sizeof result);
     return result;
   }
 

@@ -11,7 +11,6 @@
 #include "attest/fuzz/shrinker/shrinker.hpp"
 #include "attest/fuzz/shrinker/traits.hpp"
 #include "attest/reference/error.hpp"
-#include "attest/reference/random.hpp"
 
 namespace attest {
 namespace {

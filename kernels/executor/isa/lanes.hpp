@@ -8,6 +8,7 @@
 namespace attest::executor {
 
 // Lanes never depend on each other, though a destination may be a source.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name of the loop variable.
 #define ATTEST_EACH_LANE(lane) _Pragma("omp simd") for (int lane = 0; lane < kLanes; ++lane)
 
 ATTEST_INLINE void splat(Row& row, uint32_t value) { ATTEST_EACH_LANE(lane) row[lane] = value; }
