@@ -1,6 +1,5 @@
 // The generator, the shrinker and sampling, against an engine that only routes.
 #include "attest/fuzz/generator/generator.hpp"
-#include "attest/reference/random.hpp"
 
 #include <gtest/gtest.h>
 
@@ -11,6 +10,7 @@
 #include "attest/fuzz/shrinker/shrinker.hpp"
 #include "attest/fuzz/shrinker/traits.hpp"
 #include "attest/reference/error.hpp"
+#include "attest/reference/random.hpp"
 
 namespace attest {
 namespace {

@@ -85,6 +85,7 @@ void add_coverage(HtmlPage& page, const Campaign& campaign) {
 
   page.heading("How close passing cases came to their bounds");
   std::vector<std::pair<std::string, int64_t>> tenths;
+  tenths.reserve(campaign.closeness.size());
   for (const int64_t cases : campaign.closeness) {
     tenths.emplace_back(fmt::format("{} to {}%", 10 * tenths.size(), 10 * tenths.size() + 10), cases);
   }
