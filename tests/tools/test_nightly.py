@@ -23,7 +23,7 @@ def test_known_findings_do_not_fail_the_night_and_fixed_ones_are_reported(attest
     assert again["counts"]["fail"] > 0
     assert {each["id"]: each["known"] for each in again["findings"]} == {each["id"]: True for each in first}
 
-    other = attest.json("fuzz", "--engine", "builtin:fault=default-scale", *known, "--out", "wednesday", status=1)
+    other = attest.json("fuzz", *ONE_CAUSE, *known, "--out", "wednesday", status=1)
     assert not other["findings"][0]["known"]
 
     mended = attest.json("fuzz", "--engine", "builtin", *known, "--out", "thursday")
