@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <future>
 
 #include "attest/bundles/buffer_plan.hpp"
 #include "attest/bundles/differences.hpp"
@@ -151,11 +152,16 @@ bool passes_unrounded(const Problem& problem, const TensorData& inputs, const Te
 Verification verify_bundle(const StoredBundle& stored, int threads) {
   if (!stored.damage.empty()) return describe_damage(stored, threads);
   const Bundle& bundle = stored.bundle;
-  Verification report{.messages = compare_with_recipes(bundle, threads, false)};
   const Sample sample = exact_sample(bundle.problem);
   const Expected sampled = fast_oracle(bundle.problem, bundle.data, {.threads = threads, .sample = sample});
-  report.exact_rows = confirm_with_exact_oracle(bundle, sampled, sample, threads);
+  // These two checks are too short to share out, so they run beside the recomputation.
+  auto short_checks = std::async(threads > 1 ? std::launch::async : std::launch::deferred, [&] {
+    Verification checked{.messages = compare_with_recipes(bundle, 1, false)};
+    checked.exact_rows = confirm_with_exact_oracle(bundle, sampled, sample, 1);
+    return checked;
+  });
   const bool identical = has_todays_bits(bundle, sampled, threads);
+  Verification report = short_checks.get();
   if (!identical) compare_with_today(bundle, threads, report);
   if (!report.messages.empty()) {
     report.result = Result::Changed;
