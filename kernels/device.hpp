@@ -68,7 +68,7 @@ class Device {
                         const RunOptions& options) = 0;
 };
 
-// `name` is "cpu" and `arch` "gfx942" or "gfx950". Throws InputError for an unknown name, and Unsupported if
+// `name` is "cpu", "hip" or "cuda". Throws InputError for an unknown name or architecture, and Unsupported if
 // this build or machine lacks the device.
 std::unique_ptr<Device> open_device(const std::string& name, const std::string& arch);
 
