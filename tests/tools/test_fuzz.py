@@ -52,7 +52,8 @@ def test_a_folder_has_one_writer_and_an_interrupt_saves_the_campaign(attest, tmp
 
 
 def test_a_worker_that_dies_costs_one_case(attest):
-    with start(attest, "fuzz", "--engine", "builtin", "--cases", 200, "--jobs", 1, "--out", "run") as process:
+    # With the device named, no child is started to look for a GPU, so the only child is the worker.
+    with start(attest, "fuzz", "--device", "cpu", "--cases", 200, "--jobs", 1, "--out", "run") as process:
         os.kill(wait_until(lambda: children(process))[0], signal.SIGKILL)
         shown = process.stdout.read()
     assert process.returncode == 3
