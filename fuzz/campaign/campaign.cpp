@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "attest/reference/hash.hpp"
+
 namespace attest {
 
-bool FindingGroup::explains(const Finding& other, const Traits& traits) const {
-  return finding.same_fault(other) && std::includes(traits.begin(), traits.end(), needs.begin(), needs.end());
-}
+std::string short_hash(const std::string& text) { return Hasher().add(text).hex().substr(0, 8); }
 
 int64_t Campaign::count_new(Verdict verdict) const {
   return std::count_if(findings.begin(), findings.end(),

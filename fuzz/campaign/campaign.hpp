@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,7 +32,7 @@ struct Shard {
   bool operator==(const Shard&) const = default;
 };
 
-// The cases that fail for one cause.
+// The cases that fail for one cause: they show the same fault, and have every trait that it needs.
 struct FindingGroup {
   std::string id;     // also names the shrunk case's file
   Finding finding;    // as the shrunk case shows it
@@ -42,10 +43,10 @@ struct FindingGroup {
   int64_t cases = 0;
   bool known = false;  // listed in --known
   std::string note;    // the user's, from there
-
-  // A case belongs here if it shows the same fault and has every trait that the fault needs.
-  bool explains(const Finding& other, const Traits& traits) const;
 };
+
+// For the id of a finding or of a reason for not judging.
+std::string short_hash(const std::string& text);
 
 struct KernelTally {
   Counts counts;
@@ -62,12 +63,19 @@ struct CauseTally {
   std::string example;
 };
 
+// What it takes to read a shard's journal (journal.hpp).
+struct JournalIndex {
+  int64_t bytes = 0;                // any beyond these are left over from a run that was killed
+  std::vector<std::string> traits;  // its lines give them by position
+};
+
 struct Campaign {
   CampaignSettings settings;
   Shard shard;
   int64_t next_case = 0;  // all of the shard's cases below this one are counted
   bool merged = false;
-  int64_t missing_shards = 0;  // of a merge
+  int64_t missing_shards = 0;           // of a merge
+  std::optional<JournalIndex> journal;  // of one unguided shard among several
 
   Counts counts;
   int64_t long_cases = 0;  // judged, and spanning three or more key tiles

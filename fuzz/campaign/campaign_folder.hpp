@@ -7,7 +7,7 @@
 
 namespace attest {
 
-// Where a campaign's files lie. Each is replaced atomically, and a case is written before the state that names it.
+// Where a campaign's files lie. Whatever the state names is written before it, and it is replaced atomically.
 class CampaignFolder {
  public:
   explicit CampaignFolder(std::filesystem::path path) : path_(std::move(path)) {}
@@ -26,6 +26,7 @@ class CampaignFolder {
   std::filesystem::path state_path() const { return path_ / "campaign.json"; }
   std::filesystem::path known_path() const { return path_ / "known.json"; }
   std::filesystem::path corpus_path() const { return path_ / "corpus.json"; }
+  std::filesystem::path journal_path() const { return path_ / "journal.txt"; }
   std::filesystem::path finding_path(const std::string& id) const { return path_ / "findings" / (id + ".json"); }
   std::filesystem::path unjudged_path(const std::string& id) const { return path_ / "unjudged" / (id + ".json"); }
 

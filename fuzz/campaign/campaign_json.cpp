@@ -6,7 +6,7 @@ namespace attest {
 namespace {
 
 constexpr std::string_view kFormat = "attest-campaign";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;  // version 1 has no journal
 
 int64_t read_count(const JsonField& field) { return field.integer(0, int64_t{1} << 53); }
 
@@ -180,6 +180,9 @@ Campaign read_campaign(const JsonField& document) {
   campaign.next_case = read_count(document.at("next_case"));
   campaign.merged = document.at("merged").boolean();
   campaign.missing_shards = read_count(document.at("missing_shards"));
+  if (const auto journal = document.find("journal")) {
+    campaign.journal = {read_count(journal->at("bytes")), journal->at("traits").strings()};
+  }
   campaign.counts = read_counts(document.at("counts"));
   campaign.long_cases = read_count(document.at("long_cases"));
   campaign.seconds = read_seconds(document.at("seconds"));
@@ -207,6 +210,8 @@ Json campaign_to_json(const Campaign& campaign) {
   json["next_case"] = campaign.next_case;
   json["merged"] = campaign.merged;
   json["missing_shards"] = campaign.missing_shards;
+  if (const auto& journal = campaign.journal)
+    json["journal"] = {{"bytes", journal->bytes}, {"traits", journal->traits}};
   json["counts"] = counts_to_json(campaign.counts);
   json["long_cases"] = campaign.long_cases;
   json["seconds"] = seconds_to_json(campaign.seconds);

@@ -1,21 +1,16 @@
 #include "attest/fuzz/campaign/ledger.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
+#include "attest/fuzz/campaign/grouping.hpp"
 #include "attest/reference/case_json.hpp"
-#include "attest/reference/hash.hpp"
 
 namespace attest {
 namespace {
 
-// These bound the shrinking and the state of a campaign against an engine that fails in ever new ways.
-constexpr int64_t kMaxGroupsPerFault = 8;
+// This bounds the state of a campaign against an engine that declines in ever new ways.
 constexpr size_t kMaxCauses = 200;
 constexpr const char* kOtherCauses = "others";
-
-std::string short_hash(const std::string& text) { return Hasher().add(text).hex().substr(0, 8); }
 
 // True if the cause is new. Past the limit, new causes are counted together.
 bool count_cause(std::map<std::string, CauseTally>& causes, std::string& key, const TaskResult& result) {
@@ -26,6 +21,15 @@ bool count_cause(std::map<std::string, CauseTally>& causes, std::string& key, co
 }
 
 }  // namespace
+
+Ledger::Ledger(Campaign& campaign, const CampaignFolder& folder) : campaign_(campaign), folder_(folder) {
+  if (campaign.journal) journal_.emplace(*campaign.journal, folder);
+}
+
+void Ledger::save() {
+  if (journal_) journal_->flush();
+  folder_.save(campaign_);
+}
 
 void Ledger::receive(TaskResult result) {
   const int64_t index = result.task.index;
@@ -41,16 +45,8 @@ void Ledger::receive(TaskResult result) {
   }
 }
 
-FindingGroup* Ledger::group_for(const Finding& finding, const Traits& traits) {
-  FindingGroup* last_alike = nullptr;
-  int64_t alike = 0;
-  for (FindingGroup& group : campaign_.findings) {
-    if (group.explains(finding, traits)) return &group;
-    if (group.known || !group.finding.same_fault(finding)) continue;
-    last_alike = &group;
-    ++alike;
-  }
-  return alike >= kMaxGroupsPerFault ? last_alike : nullptr;
+bool Ledger::has_group(const Finding& finding, const Traits& traits) const {
+  return group_for(campaign_.findings, finding, traits) != nullptr;
 }
 
 bool Ledger::is_being_shrunk(const Finding& finding) const {
@@ -68,7 +64,7 @@ std::vector<Task> Ledger::take_shrink_requests() {
     const std::vector<Finding>& findings = pending.result.outcome.findings;
     for (size_t position = 0; position < findings.size(); ++position) {
       const Finding& finding = findings[position];
-      if (pending.shrinks.contains(position) || group_for(finding, pending.result.traits) != nullptr) continue;
+      if (pending.shrinks.contains(position) || has_group(finding, pending.result.traits)) continue;
       // A later case is shrunk early only if it is the first of its fault; the shrink under way may explain it.
       if (index != campaign_.next_case && is_being_shrunk(finding)) continue;
       pending.shrinks.try_emplace(position);
@@ -86,14 +82,15 @@ std::optional<TaskResult> Ledger::enter_next() {
   const Traits& traits = pending.result.traits;
   for (size_t position = 0; position < findings.size(); ++position) {
     const bool is_shrunk = pending.shrinks.contains(position) && pending.shrinks[position];
-    if (!is_shrunk && group_for(findings[position], traits) == nullptr) return std::nullopt;
+    if (!is_shrunk && !has_group(findings[position], traits)) return std::nullopt;
   }
 
   for (size_t position = 0; position < findings.size(); ++position) {
-    if (FindingGroup* group = group_for(findings[position], traits)) {
-      ++group->cases;
-    } else {
-      add_group(pending.result, *pending.shrinks[position]);
+    FindingGroup* group = group_for(campaign_.findings, findings[position], traits);
+    if (group == nullptr) group = &add_group(traits, *pending.shrinks[position]);
+    ++group->cases;
+    if (journal_ && !group->known) {
+      journal_->add({campaign_.next_case, static_cast<size_t>(group - campaign_.findings.data()), traits});
     }
   }
   tally(pending.result);
@@ -101,20 +98,10 @@ std::optional<TaskResult> Ledger::enter_next() {
   return std::move(pending_.extract(found).mapped().result);
 }
 
-void Ledger::add_group(const TaskResult& original, const TaskResult& shrunk) {
-  FindingGroup group{.finding = shrunk.outcome.findings.front(),
-                     .shape = shrunk.shape,
-                     .first_case = original.task.index,
-                     .first_traits = original.traits,
-                     .cases = 1};
-  std::set_intersection(original.traits.begin(), original.traits.end(), shrunk.traits.begin(), shrunk.traits.end(),
-                        std::inserter(group.needs, group.needs.end()));
-  const Finding& finding = group.finding;
-  const std::string identity =
-      fmt::format("{} {} {} {}", name_of(finding.verdict), finding.kernel, finding.site, fmt::join(group.needs, ","));
-  group.id = fmt::format("{}-{}", name_of(finding.kind), short_hash(identity));
+FindingGroup& Ledger::add_group(const Traits& traits, const TaskResult& shrunk) {
+  FindingGroup group = new_group(traits, shrunk);
   save_case(folder_.finding_path(group.id), *shrunk.spec);
-  campaign_.findings.push_back(std::move(group));
+  return campaign_.findings.emplace_back(std::move(group));
 }
 
 void Ledger::add_unjudged(const TaskResult& result) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "attest/fuzz/campaign/campaign_folder.hpp"
+#include "attest/fuzz/campaign/journal.hpp"
 #include "attest/fuzz/campaign/worker.hpp"
 
 namespace attest {
@@ -12,7 +13,7 @@ namespace attest {
 // campaign is therefore the same for any number of workers, and a saved one resumes exactly.
 class Ledger {
  public:
-  Ledger(Campaign& campaign, const CampaignFolder& folder) : campaign_(campaign), folder_(folder) {}
+  Ledger(Campaign& campaign, const CampaignFolder& folder);
 
   void receive(TaskResult result);
 
@@ -22,20 +23,23 @@ class Ledger {
   // Enters the next case, if it and its shrinks have come. Returns its result.
   std::optional<TaskResult> enter_next();
 
+  void save();
+
  private:
   struct Pending {
     TaskResult result;
     std::map<size_t, std::optional<TaskResult>> shrinks;  // by finding; empty while it is being shrunk
   };
 
-  FindingGroup* group_for(const Finding& finding, const Traits& traits);
+  bool has_group(const Finding& finding, const Traits& traits) const;
   bool is_being_shrunk(const Finding& finding) const;
-  void add_group(const TaskResult& original, const TaskResult& shrunk);
+  FindingGroup& add_group(const Traits& traits, const TaskResult& shrunk);
   void add_unjudged(const TaskResult& result);
   void tally(const TaskResult& result);
 
   Campaign& campaign_;
   const CampaignFolder& folder_;
+  std::optional<JournalWriter> journal_;
   std::map<int64_t, Pending> pending_;
 };
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <tuple>
 
 #include "attest/fuzz/campaign/campaign_json.hpp"
 #include "attest/fuzz/campaign/known.hpp"
@@ -13,16 +12,11 @@
 namespace attest {
 namespace {
 
-struct Part {
-  std::string folder;
-  Campaign campaign;
-};
-
-std::vector<Part> load_parts(const std::vector<std::string>& folders) {
-  std::vector<Part> parts;
+std::vector<StoredShard> load_parts(const std::vector<std::string>& folders) {
+  std::vector<StoredShard> parts;
   for (const std::string& folder : folders) {
     Campaign campaign = CampaignFolder(folder).load();
-    for (const Part& other : parts) {
+    for (const StoredShard& other : parts) {
       const std::string difference = describe_difference(other.campaign.settings, campaign.settings);
       if (!difference.empty() || other.campaign.shard.count != campaign.shard.count) {
         throw InputError(
@@ -49,7 +43,7 @@ bool add_cause(std::map<std::string, CauseTally>& causes, const std::string& key
   return is_earlier;
 }
 
-void add_tallies(Campaign& total, const Part& part, const CampaignFolder& out) {
+void add_tallies(Campaign& total, const StoredShard& part, const CampaignFolder& out) {
   const Campaign& shard = part.campaign;
   total.counts += shard.counts;
   total.long_cases += shard.long_cases;
@@ -70,34 +64,10 @@ void add_tallies(Campaign& total, const Part& part, const CampaignFolder& out) {
   for (size_t tenth = 0; tenth < total.closeness.size(); ++tenth) total.closeness[tenth] += shard.closeness[tenth];
 }
 
-// In the order of their first cases, a group joins an earlier one wherever a single run would have put it there.
-void add_findings(Campaign& total, const std::vector<Part>& parts, const CampaignFolder& out) {
-  std::vector<std::tuple<int64_t, size_t, size_t>> order;  // first case, part, position
-  for (size_t part = 0; part < parts.size(); ++part) {
-    const std::vector<FindingGroup>& groups = parts[part].campaign.findings;
-    for (size_t position = 0; position < groups.size(); ++position) {
-      order.emplace_back(groups[position].known ? -1 : groups[position].first_case, part, position);
-    }
-  }
-  std::sort(order.begin(), order.end());
-  for (const auto& [first_case, part, position] : order) {
-    const FindingGroup& group = parts[part].campaign.findings[position];
-    const auto earlier = std::find_if(total.findings.begin(), total.findings.end(), [&](const FindingGroup& other) {
-      return other.id == group.id || (!group.known && other.explains(group.finding, group.first_traits));
-    });
-    if (earlier != total.findings.end()) {
-      earlier->cases += group.cases;
-    } else {
-      write_file(out.finding_path(group.id), read_file(CampaignFolder(parts[part].folder).finding_path(group.id)));
-      total.findings.push_back(group);
-    }
-  }
-}
-
 }  // namespace
 
-Campaign merge_campaigns(const std::vector<std::string>& folders, CampaignFolder& out) {
-  const std::vector<Part> parts = load_parts(folders);
+Merge merge_campaigns(const std::vector<std::string>& folders, const MergeMeans& means, CampaignFolder& out) {
+  const std::vector<StoredShard> parts = load_parts(folders);
   out.lock();
   if (out.has_campaign() && !out.load().merged) {
     throw InputError(
@@ -110,14 +80,16 @@ Campaign merge_campaigns(const std::vector<std::string>& folders, CampaignFolder
                  .left_out = first.left_out,
                  .fixed = first.fixed};
   total.missing_shards = first.missing_shards + first.shard.count - std::ssize(parts);
-  for (const Part& part : parts) {
+  for (const StoredShard& part : parts) {
     total.next_case = std::min(total.next_case, part.campaign.next_case);
     add_tallies(total, part, out);
   }
-  add_findings(total, parts, out);
+  Regrouping regrouping = regroup(parts, means);
+  for (const auto& [id, text] : regrouping.case_texts) write_file(out.finding_path(id), text);
+  total.findings = std::move(regrouping.groups);
   out.save(total);
   save_known(total, out);
-  return total;
+  return {std::move(total), regrouping.inexact};
 }
 
 }  // namespace attest

@@ -42,6 +42,8 @@ Campaign open_campaign(const CampaignSettings& settings, Shard shard, const Camp
                                  folder.path().string()));
   }
   Campaign campaign{.settings = settings, .shard = shard, .next_case = shard.index};
+  // A guided case cannot be drawn again from its number.
+  if (shard.count > 1 && !settings.guidance) campaign.journal.emplace();
   for (const KernelProfile& aim : local.generator().aims()) campaign.kernels.try_emplace(aim.name);
   const Pattern pattern(settings.generator.kernel_pattern, "--kernel");
   for (const auto& [name, reason] : local.runner().engine().left_out()) {
@@ -66,7 +68,7 @@ class CampaignLoop {
   }
 
   void run() {
-    folder_.save(campaign_);
+    ledger_.save();
     while (!is_over()) {
       submit();
       for (TaskResult& result : pool_.collect()) ledger_.receive(std::move(result));
@@ -109,7 +111,7 @@ class CampaignLoop {
   }
 
   void save() {
-    folder_.save(campaign_);
+    ledger_.save();
     if (guidance_) guidance_->save();
     since_save_.lap();
   }

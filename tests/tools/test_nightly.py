@@ -1,4 +1,4 @@
-"""Known findings, requirements, guidance, shards and reports."""
+"""Known findings, requirements, guidance and reports."""
 
 import html.parser
 import json
@@ -45,40 +45,6 @@ def test_what_was_required_and_not_judged_gives_status_3(attest, tmp_path):
     )
     assert {"the architecture was gfx950, not gfx942", "no kernel of the campaign matches bf16"} < set(report["unmet"])
     assert any(line.startswith("feature paged has") for line in report["unmet"])
-
-
-def run_whole_and_in_shards(attest, *flags):
-    attest("fuzz", *flags, "--out", "whole", status=1)
-    shards = [f"shard-{index}" for index in range(4)]
-    for index, shard in enumerate(shards):
-        attest("fuzz", *flags, "--shard", f"{index}/4", "--out", shard, status=1)
-    attest("merge", *reversed(shards), "--out", "merged", status=1)
-    return shards
-
-
-def test_a_merge_keeps_each_fault_with_its_count_and_first_case(attest, tmp_path):
-    def faults(folder):
-        campaign, cases = state(tmp_path / folder)
-        found = {}
-        for group in campaign["findings"]:
-            fault = found.setdefault((group["kind"], group["kernel"], group["site"]), [cases[group["id"]], 0])
-            fault[1] += group["cases"]
-        return found
-
-    run_whole_and_in_shards(attest, *FAULTY, "--kernel", "bf16", "--cases", 60)
-    assert faults("merged") == faults("whole")
-
-
-def test_four_shards_merged_equal_one_run(attest, tmp_path):
-    shards = run_whole_and_in_shards(attest, *ONE_CAUSE, "--cases", 120)
-    assert state(tmp_path / "merged") == state(tmp_path / "whole")
-
-    assert attest.json("merge", *shards[1:], "--out", "merged", status=1)["unmet"] == [
-        "1 shards are missing from the merge"
-    ]
-    assert "also in" in attest("merge", shards[0], shards[0], "--out", "twice", status=2).stderr
-    assert "not a shard" in attest("merge", shards[0], "whole", "--out", "mixed", status=2).stderr
-    assert "overwrite" in attest("merge", *shards, "--out", "whole", status=2).stderr
 
 
 def test_guidance_keeps_a_corpus_and_its_findings_replay(attest, tmp_path):

@@ -5,7 +5,7 @@ import socket
 import subprocess
 
 import pytest
-from campaigns import ONE_CAUSE, state, wait_until
+from campaigns import FAULTY, state, wait_until
 from conftest import ROOT
 
 
@@ -40,7 +40,7 @@ def slurm(attest, tmp_path_factory):
 
 
 def test_an_array_with_a_requeued_task_merges_to_one_run(attest, slurm, tmp_path):
-    flags = (*ONE_CAUSE, "--cases", 450)
+    flags = (*FAULTY, "--cases", 450)
     template = ROOT / "tools/templates/campaign.sbatch"
     job = slurm("sbatch", "--parsable", "--array=0-2", "--cpus-per-task=1", template, "run", *flags)
 

@@ -13,4 +13,7 @@ void declare_merge(Command& root);
 void declare_report(Command& root);
 void declare_route(Command& root);
 
+// Starts this program as one of a campaign's workers.
+std::vector<std::string> worker_command();
+
 }  // namespace attest::cli

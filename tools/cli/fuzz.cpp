@@ -73,7 +73,7 @@ Exit run_fuzz(const FuzzFlags& flags) {
                   .resume = flags.resume,
                   .known_path = flags.known,
                   .corpus_path = flags.corpus,
-                  .worker_command = {"/proc/self/exe", kWorkerCommand},
+                  .worker_command = worker_command(),
                   .jobs = flags.target.jobs()};
   if (!flags.time.empty()) run.seconds = parse_duration("--time", flags.time);
   run.on_progress = [&](const Campaign& campaign) {
@@ -95,6 +95,8 @@ Exit run_fuzz(const FuzzFlags& flags) {
 }
 
 }  // namespace
+
+std::vector<std::string> worker_command() { return {"/proc/self/exe", kWorkerCommand}; }
 
 void declare_fuzz(Command& root) {
   const auto flags = std::make_shared<FuzzFlags>();
