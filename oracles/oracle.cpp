@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <tuple>
 
+#include "attest/oracles/huge_pages.hpp"
+
 namespace attest {
 namespace {
 
@@ -62,7 +64,7 @@ ExpectedTensor blank_tensor(const Problem& problem, Port port, const Sample& sam
   ExpectedTensor tensor{.rows = judged_rows(problem, port, sample), .columns = problem.layout(port).shape[3]};
   int64_t rows = 0;
   for (const RowRange& range : tensor.rows) rows += range.end - range.begin;
-  tensor.values.resize(rows * tensor.columns);
+  tensor.values = large_zeros<double>(rows * tensor.columns);
   return tensor;
 }
 

@@ -3,6 +3,7 @@
 
 #include "attest/oracles/fast/backward_weight_terms.hpp"
 #include "attest/oracles/fast/gradient_sums.hpp"
+#include "attest/oracles/fast/vectorised.hpp"
 #include "attest/oracles/parallel.hpp"
 
 namespace attest::fast {
@@ -71,10 +72,11 @@ class BackwardWorker {
     const int64_t keys = problem_.keys[head.batch];
     dk_.begin_query_head({head.batch, problem_.k_head_of(head.index)}, keys);
     dv_.begin_query_head(v_head_, keys);
+    if (error_terms_) weight_terms_.begin_head(keys, ds_unit_);
     const int64_t block = Scores::block_rows(keys);
     for (int64_t row = 0; row < queries; row += block) run_block(row, std::min(block, queries - row));
-    dk_.end_query_head(q_, ds_unit_, specified_);
-    dv_.end_query_head(do_, 1, specified_);
+    dk_.end_query_head(q_, ds_unit_, weight_terms_.key_summaries(Port::DK), specified_);
+    dv_.end_query_head(do_, 1, weight_terms_.key_summaries(Port::DV), specified_);
   }
 
   void load(Head head) {
@@ -118,7 +120,7 @@ class BackwardWorker {
     scratch_.reshape(rows, problem_.v_dim);
     for (int64_t row = 0; row < rows; ++row) std::ranges::copy(do_rows_[first_row + row], scratch_[row].begin());
     v_.multiply(scratch_, 1, keys, ds_.values);
-    if (error_terms_) weight_terms_.begin_block(ds_unit_, keys.begin);
+    if (error_terms_) weight_terms_.begin_block(keys.begin);
     for (int64_t row = 0; row < rows; ++row) run_row(row, first_row + row);
     if (error_terms_) weight_terms_.end_block(dk_.tallies(), dv_.tallies());
     if (!keys.empty()) {
@@ -134,8 +136,8 @@ class BackwardWorker {
     Row row{.in_block = in_block, .query = query, .scores = scores, .p = scores.scores};
     row.dp = keep_only(ds_.values[in_block], scores.first_column, std::ssize(row.p));
     row.e = scale_inv_ * do_dot_o_[query];
-    mask_.resize(row.p.size());
-    inputs_.read_dropout_mask(head_, query, scores.keys.begin, mask_);
+    mask_.resize(row.p.size(), 1);
+    if (problem_.dropout != Dropout::None) inputs_.read_dropout_mask(head_, query, scores.keys.begin, mask_);
     if (const Output& dump = outputs_.rng_dump)
       store_rng_dump(scores, mask_, dump->row(dump.position_of(head_, query)));
 
@@ -144,16 +146,20 @@ class BackwardWorker {
     if (std::isinf(stats)) {
       std::ranges::fill(row.p, 0.0);
       std::ranges::fill(row.dp, 0.0);
+      if (error_terms_) weight_terms_.add_row({.in_block = in_block});
       return;
     }
     if (error_terms_) row.error = scores_.error(in_block, scores, stats);
     if (std::isnan(vector_kernels().exponentiate(row.p, stats))) specified_ = false;
     if (outputs_.dsink) add_dsink(row, stats);
     if (error_terms_ || outputs_.dbias) visit_weights(row);
-    for (size_t at = 0; at < row.p.size(); ++at) {
-      row.dp[at] = r_ * row.p[at] * (mask_[at] * row.dp[at] - row.e);
-      row.p[at] *= mask_[at] * r_;
-    }
+    vectorised([row, r = r_, mask = mask_.data()] {
+#pragma omp simd
+      for (size_t at = 0; at < row.p.size(); ++at) {
+        row.dp[at] = r * row.p[at] * (mask[at] * row.dp[at] - row.e);
+        row.p[at] *= mask[at] * r;
+      }
+    });
     const std::span<const double> tanh = scores_.tanh_values();
     for (size_t at = 0; at < tanh.size(); ++at) row.dp[at] *= 1 - tanh[at] * tanh[at];
   }
@@ -166,17 +172,17 @@ class BackwardWorker {
     outputs_.dsink.add({0, head_.index, 0, 0}, -p * do_dot_o_[row.query],
                        {.count = 1,
                         .error = {.score = kRoundingSteps * (1 + std::abs(stats) + std::abs(sink))},
-                        .cancellation = dot_error(problem_, std::max<double>(p, kMagnitudeFloor) * size)});
+                        .cancellation = dot_error(problem_.v_dim, std::max<double>(p, kMagnitudeFloor) * size)});
   }
 
   // dBias and the error terms, before P and dP are overwritten.
   void visit_weights(const Row& row) {
     const WeightRow weights{row.in_block, row.scores.first_column, row.p,    row.dp, mask_, scores_.tanh_values(),
                             row.e,        dp_sizes_[row.query],    row.error};
-    if (error_terms_) weight_terms_.add_row(weights, dk_.summaries(), dv_.summaries());
+    if (error_terms_) weight_terms_.add_row(weights);
     for (size_t at = 0; at < row.p.size() && outputs_.dbias; ++at) {
       if (row.p[at] == 0) continue;
-      const ScoreGradient ds = weight_terms_.score_gradient(weights, at);
+      const ScoreGradient ds = weight_terms_.gradients().of(weights, at);
       const int64_t key = row.scores.keys.begin + static_cast<int64_t>(at);
       outputs_.dbias.add({head_.batch, head_.index, row.query, key}, ds.value, ds.summary);
     }
@@ -186,35 +192,18 @@ class BackwardWorker {
     dq_.reset(rows, problem_.qk_dim, terms_);
     if (error_terms_) {
       dq_terms_.reset(rows, problem_.qk_dim);
-      sum_dq_in_tiles(keys);
-    } else {
-      k_.add_product(ds_, {0, keys.begin, keys.end - keys.begin}, dq_);
+      dq_partials_.reset(rows, problem_.qk_dim);
     }
+    k_.add_product(ds_, {0, keys.begin, keys.end - keys.begin}, dq_, error_terms_ ? &dq_partials_ : nullptr);
     const int64_t first = outputs_.dq.position_of(head_, first_row);
     for (int64_t row = 0; row < rows; ++row) {
       const std::span<double> dq = outputs_.dq->row(first + row);
       for (size_t x = 0; x < dq.size(); ++x) dq[x] = specified_ ? problem_.scale * dq_.values[row][x] : NAN;
-      if (error_terms_)
-        dq_terms_.add_product(row, {dq_, row, k_, ds_unit_, problem_.scale}, weight_terms_.dq_summary(row));
+      if (!error_terms_) continue;
+      dq_terms_.add_product(row, {dq_, row, k_, ds_unit_, problem_.scale}, weight_terms_.dq_summary(row),
+                            dq_partials_[row]);
     }
     if (error_terms_) dq_terms_.store(outputs_.dq->terms, first);
-  }
-
-  // The same chain of additions as in one piece, with a look at the running sums after each tile.
-  void sum_dq_in_tiles(KeyRange keys) {
-    constexpr int64_t kTile = 32;  // divides the key tiles of real kernels
-    scratch_.reset(dq_.values.rows(), problem_.qk_dim);
-    for (int64_t begin = keys.begin; begin < keys.end;) {
-      const int64_t end = std::min(keys.end, (begin / kTile + 1) * kTile);
-      k_.add_product(ds_, {begin - keys.begin, begin, end - begin}, dq_);
-      for (int64_t row = 0; row < scratch_.rows(); ++row) {
-        for (int64_t x = 0; x < problem_.qk_dim; ++x) {
-          dq_terms_.add_partial(row, x, problem_.scale * (dq_.values[row][x] - scratch_[row][x]));
-          scratch_[row][x] = dq_.values[row][x];
-        }
-      }
-      begin = end;
-    }
   }
 
   const Inputs& inputs_;
@@ -246,6 +235,7 @@ class BackwardWorker {
   Planes p_;
   Planes ds_;
   Planes dq_;
+  Matrix<double> dq_partials_;
   BackwardWeightTerms weight_terms_;
   GradientTerms dq_terms_;
   std::vector<double> mask_;

@@ -1,5 +1,6 @@
 // Rules 1-14, a block of rows at a time: all their scores, each row's softmax, then the product with V.
 #include "attest/oracles/fast/softmax_terms.hpp"
+#include "attest/oracles/fast/vectorised.hpp"
 #include "attest/oracles/parallel.hpp"
 
 namespace attest::fast {
@@ -8,14 +9,25 @@ namespace {
 // Live rows of one head.
 using Task = RowRange;
 
+// A block is multiplied with every key that any of its rows sees, so under a narrow band it should be flat.
+int64_t rows_per_block(const Problem& problem, int64_t batch) {
+  const KeyRange band = problem.visible_keys(batch, problem.queries[batch] / 2);
+  const bool is_narrow = band.begin > 0 && band.end - band.begin <= 512;
+  return std::min<int64_t>(Scores::block_rows(problem.keys[batch]), is_narrow ? 30 : kMostBlockRows);
+}
+
 // Whole heads where there are enough of them, because a thread must lay out K and V for each head it touches.
+// The last few are cut up, so that the threads finish together.
 std::vector<Task> split_into_tasks(const Problem& problem, const std::vector<RowRange>& ranges, int threads) {
-  const int64_t pieces = threads <= 1 ? 1 : 1 + (4 * threads - 1) / std::max<int64_t>(1, std::ssize(ranges));
+  const int64_t cut_up = threads <= 1 ? 0 : std::min<int64_t>(threads, std::ssize(ranges));
   std::vector<Task> tasks;
-  for (const RowRange& range : ranges) {
+  for (int64_t index = 0; index < std::ssize(ranges); ++index) {
+    const RowRange& range = ranges[index];
     const int64_t end = std::min(range.end, problem.queries[range.batch]);
-    const int64_t block = Scores::block_rows(problem.keys[range.batch]);
-    const int64_t step = (std::max<int64_t>(0, end - range.begin) / (pieces * block) + 1) * block;
+    if (end <= range.begin) continue;
+    const int64_t pieces = index + cut_up < std::ssize(ranges) ? 1 : 4 * threads / cut_up;
+    const int64_t block = rows_per_block(problem, range.batch);
+    const int64_t step = ((end - range.begin) / (pieces * block) + 1) * block;
     for (int64_t row = range.begin; row < end; row += step) {
       tasks.push_back({range.batch, range.head, row, std::min(row + step, end)});
     }
@@ -58,7 +70,7 @@ class ForwardWorker {
   void operator()(int64_t index) {
     const Task& task = tasks_[index];
     select({task.batch, task.head});
-    const int64_t block = Scores::block_rows(problem_.keys[task.batch]);
+    const int64_t block = rows_per_block(problem_, task.batch);
     for (int64_t row = task.begin; row < task.end; row += block) run_block(row, std::min(block, task.end - row));
   }
 
@@ -90,7 +102,7 @@ class ForwardWorker {
 
   void run_block(int64_t first_row, int64_t rows) {
     const KeyRange keys = scores_.multiply(first_row, rows, weights_.values);
-    weights_.reset_terms(terms_);
+    weights_.shape_terms(terms_);
     rows_.clear();
     for (int64_t row = 0; row < rows; ++row) rows_.push_back(softmax(row, first_row + row));
     sums_.reset(rows, problem_.v_dim, terms_);
@@ -105,6 +117,7 @@ class ForwardWorker {
   Row softmax(int64_t row_in_block, int64_t query) {
     const ScoreRow scores = scores_.finish(row_in_block, weights_.values);
     const std::span<double> e = scores.scores;
+    clear_weight_terms(row_in_block);
     mask_.resize(problem_.dropout != Dropout::None || outputs_.rng_dump ? e.size() : 0);
     if (!mask_.empty()) inputs_.read_dropout_mask(head_, query, scores.keys.begin, mask_);
     if (const Output& dump = outputs_.rng_dump)
@@ -126,13 +139,18 @@ class ForwardWorker {
     return row;
   }
 
+  void clear_weight_terms(int64_t row_in_block) {
+    if (terms_ == Terms::All) std::ranges::fill(weights_.magnitudes[row_in_block], 0);
+    if (terms_ != Terms::None) std::ranges::fill(weights_.squares[row_in_block], 0);
+  }
+
   SoftmaxTerms describe_scores(int64_t row_in_block, const ScoreRow& row, double max) const {
     SoftmaxTerms terms{.count = static_cast<double>(row.scores.size()),
                        .error = scores_.error(row_in_block, row, max),
                        .periodic = is_periodic(row.scores, inputs_.type()),
                        .lowest_exponent = row.extremes.lowest - max};
-    const auto peak = std::find(row.scores.begin(), row.scores.end(), row.extremes.highest);
-    if (peak != row.scores.end() && *peak != -INFINITY) terms.peak = peak - row.scores.begin();
+    const size_t peak = vector_kernels().find(row.scores, row.extremes.highest);
+    if (peak < row.scores.size() && row.scores[peak] != -INFINITY) terms.peak = static_cast<int64_t>(peak);
     return terms;
   }
 
@@ -143,10 +161,10 @@ class ForwardWorker {
     const std::span<float> magnitudes =
         terms_ == Terms::All ? weights_.magnitudes[row_in_block].subspan(row.first_column, e.size()) : magnitudes_;
     float* const squares = weights_.squares[row_in_block].data() + row.first_column;
-    RepeatTally tally;
-    kernels.measure(e, magnitudes.data());
-    kernels.count_repeats(magnitudes, bin_shift(inputs_.type()), tally, squares);
-    terms.root_squares = std::sqrt(kernels.square(magnitudes, squares));
+    bins_.resize(e.size());
+    measure(e, Binner(inputs_.type()), magnitudes.data(), bins_.data());
+    count_row_repeats(bins_, squares);
+    terms.root_squares = std::sqrt(square(magnitudes, squares));
     terms.peak_repeats = squares[terms.peak] / floored_square(magnitudes[terms.peak]);
     terms.subnormal_loss = terms.lowest_exponent < lowest_normal_exponent_ ? kernels.subnormal_loss(e, subnormals_) : 0;
     terms.peak_e = e[terms.peak];
@@ -200,10 +218,12 @@ class ForwardWorker {
     const double heaviest = terms.largest_mask * std::max<double>(terms.peak_e, kMagnitudeFloor);
     const std::span<const float> squares = sums_.squares[row_in_block];
     magnitudes_.resize(squares.size());
-    for (size_t x = 0; x < squares.size(); ++x) {
-      const double estimate = std::min(std::sqrt(terms.count * squares[x]), heaviest * values_.totals()[x]);
-      magnitudes_[x] = static_cast<float>(std::min(estimate, all_largest));
-    }
+    vectorised([=, count = terms.count, totals = values_.totals(), estimates = magnitudes_.data()] {
+      for (size_t x = 0; x < squares.size(); ++x) {
+        const double estimate = std::min(std::sqrt(count * squares[x]), heaviest * totals[x]);
+        estimates[x] = static_cast<float>(std::min(estimate, all_largest));
+      }
+    });
     return magnitudes_;
   }
 
@@ -242,6 +262,7 @@ class ForwardWorker {
   std::vector<Row> rows_;
   std::vector<double> mask_;
   std::vector<float> magnitudes_;
+  std::vector<Bin> bins_;
 };
 
 // Pad rows and empty rows keep these values (rule 8), and terms of zero.

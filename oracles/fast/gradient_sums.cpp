@@ -13,19 +13,17 @@ void KeyGradient::begin_query_head(Head head, int64_t keys) {
     }
   }
   sums_.reset(keys, output_->columns, error_terms_ ? Terms::All : Terms::None);
-  if (error_terms_) summaries_.assign(keys, {});
 }
 
-void KeyGradient::end_query_head(const Operand& operand, double unit, bool specified) {
+void KeyGradient::end_query_head(const Operand& operand, double unit, std::span<const WeightSummary> summaries,
+                                 bool specified) {
   if (keys_ == 0) return;
   const int64_t first = output_.position_of(head_, 0);
   for (int64_t key = 0; key < keys_; ++key) {
     const std::span<double> total = output_->row(first + key);
     const std::span<const double> part = sums_.values[key];
     for (size_t x = 0; x < total.size(); ++x) total[x] += specified ? part[x] : NAN;
-    if (!error_terms_) continue;
-    terms_.add_product(key, {sums_, key, operand, unit, 1}, summaries_[key]);
-    for (int64_t x = 0; x < std::ssize(part); ++x) terms_.add_partial(key, x, part[x]);
+    if (error_terms_) terms_.add_product(key, {sums_, key, operand, unit, 1}, summaries[key], part);
   }
 }
 

@@ -14,9 +14,8 @@ class KeyGradient {
   void begin_query_head(Head head, int64_t keys);
   Planes& sums() { return sums_; }
   // Only with error terms. A tally lasts as long as its group.
-  std::span<WeightSummary> summaries() { return summaries_; }
   std::span<RepeatTally> tallies() { return tallies_; }
-  void end_query_head(const Operand& operand, double unit, bool specified);
+  void end_query_head(const Operand& operand, double unit, std::span<const WeightSummary> summaries, bool specified);
   void end_group();
 
  private:
@@ -25,7 +24,6 @@ class KeyGradient {
   Head head_;
   int64_t keys_ = 0;
   Planes sums_;
-  std::vector<WeightSummary> summaries_;
   std::vector<RepeatTally> tallies_;
   GradientTerms terms_;
 };

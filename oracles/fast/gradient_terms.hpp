@@ -33,26 +33,21 @@ class GradientTerms {
     double unit;
     double factor;
   };
-  void add_product(int64_t row, const ProductRow& product, const WeightSummary& weights);
+  // `partials` are the sums that a kernel may round on their own, or the total of their sizes.
+  void add_product(int64_t row, const ProductRow& product, const WeightSummary& weights,
+                   std::span<const double> partials);
   // One summand of dBias or dSink.
   void add_element(int64_t row, int64_t column, double value, const WeightSummary& weight);
-  void add_partial(int64_t row, int64_t column, double partial) { at(row, column).partials += std::abs(partial); }
 
   // Into the arrays that `terms` has room in.
   void store(ErrorTerms& terms, int64_t first_position) const;
 
  private:
-  struct Element {
-    double magnitude = 0;
-    double squares = 0;
-    double underflow = 0;
-    double cancellation = 0;
-    double partials = 0;
-  };
-  Element& at(int64_t row, int64_t column) { return elements_[row * columns_ + column]; }
-
-  int64_t columns_ = 0;
-  std::vector<Element> elements_;
+  Matrix<double> magnitudes_;
+  Matrix<double> squares_;
+  Matrix<double> underflows_;
+  Matrix<double> cancellations_;
+  Matrix<double> partials_;
   std::vector<WeightSummary> rows_;
 };
 

@@ -1,6 +1,9 @@
 #include "attest/oracles/fast/integer_products.hpp"
 
+#include <bit>
 #include <cstring>
+
+#include "attest/oracles/fast/vectorised.hpp"
 
 namespace attest::fast {
 namespace {
@@ -25,6 +28,22 @@ void transpose(const Matrix<double>& rows, int64_t first, Matrix<float>& columns
   }
 }
 
+// Those that are not zero, which are few.
+void add_residuals(std::span<const double> rests, std::vector<Residual>& residuals) {
+  for (size_t first = 0; first < rests.size(); first += 64) {
+    uint64_t present = 0;
+    vectorised([part = rests.subspan(first, std::min<size_t>(64, rests.size() - first)), &present] {
+      uint64_t bits = 0;
+      for (size_t x = 0; x < part.size(); ++x) bits |= uint64_t{part[x] != 0} << x;
+      present = bits;
+    });
+    for (; present != 0; present &= present - 1) {
+      const size_t x = first + std::countr_zero(present);
+      residuals.push_back({static_cast<int64_t>(x), rests[x]});
+    }
+  }
+}
+
 template <class T>
 void prefetch(std::span<const T> values) {
   for (size_t at = 0; at < values.size(); at += kPanelWidth<T>) __builtin_prefetch(&values[at], 0, 2);
@@ -39,22 +58,19 @@ bool IntegerProducts::SplitRows::split(const Matrix<double>& rows, double denses
   residuals_.clear();
   firsts_.assign(1, 0);
   std::vector<int16_t> integers(2 * pairs_.columns());
-  std::vector<Residual> found(columns + 1);
+  std::vector<double> rests(columns);
   for (int64_t row = 0; row < rows.rows(); ++row) {
     const std::span<const double> values = rows[row];
     const double scale = scale_for(values);
     const double unit = units_[row] = scale > 0 ? 1 / scale : 0;
-    std::ranges::fill(integers, 0);
-    if (scale > 0) {
-      for (int64_t x = 0; x < columns; ++x) integers[x] = static_cast<int16_t>(values[x] * scale);
-    }
+    vectorised([=, whole = integers.data(), rest = rests.data()] {
+      for (int64_t x = 0; x < columns; ++x) {
+        whole[x] = static_cast<int16_t>(scale > 0 ? values[x] * scale : 0);
+        rest[x] = values[x] - whole[x] * unit;
+      }
+    });
     std::memcpy(pairs_[row].data(), integers.data(), pairs_[row].size_bytes());
-    size_t count = 0;
-    for (int64_t x = 0; x < columns; ++x) {
-      found[count] = {x, values[x] - integers[x] * unit};
-      count += found[count].value != 0 ? 1 : 0;
-    }
-    residuals_.insert(residuals_.end(), found.begin(), found.begin() + count);
+    add_residuals(rests, residuals_);
     firsts_.push_back(residuals_.size());
     if (static_cast<double>(residuals_.size()) > densest * static_cast<double>(rows.rows() * columns)) return false;
   }
@@ -80,7 +96,7 @@ void IntegerProducts::multiply(const Matrix<double>& left, double factor, KeyRan
       whole_left_columns_[residual.index][row] -= static_cast<float>(residual.value);
   }
   whole_products_.reshape(left.rows(), kChunk);
-  key_residual_products_.reshape(kChunk, left.rows());
+  key_residual_products_.make_room(kChunk * kKeyResidualStride);
   for (int64_t key = keys.begin; key < keys.end;) {
     const int64_t end = std::min(keys.end, (key / kChunk + 1) * kChunk);
     multiply_chunk(factor, key, end - key, key - keys.begin, result);
@@ -105,7 +121,7 @@ void IntegerProducts::multiply_chunk(double factor, int64_t first_key, int64_t k
                           .accumulate = false});
   for (int64_t key = 0; key < keys; ++key) {
     kernels.sum_rows({keys_.residuals_of(first_key + key), whole_left_columns_[0].data(), whole_left_columns_.stride()},
-                     key_residual_products_[key]);
+                     {key_residual_products_.data() + key * kKeyResidualStride, static_cast<size_t>(left.rows())});
   }
   const int64_t depth = whole_left_columns_.rows();
   const int64_t chunk = first_key / kChunk * depth;
@@ -118,8 +134,7 @@ void IntegerProducts::multiply_chunk(double factor, int64_t first_key, int64_t k
          .unit = left_.units()[row],
          .key_units = &keys_.units()[first_key],
          .own_residuals = {left_.residuals_of(row), &key_columns_[chunk][first_key % kChunk], key_columns_.stride()},
-         .key_residuals = &key_residual_products_[0][row],
-         .key_residual_stride = key_residual_products_.stride(),
+         .key_residuals = key_residual_products_.data() + row,
          .factor = factor},
         result[row].subspan(first_column, keys));
   }

@@ -15,7 +15,7 @@ class IntegerProducts {
  public:
   // Returns false, and must not be used, if so many elements have residuals that fp64 is faster.
   bool load(const Matrix<double>& keys);
-  // result = factor * left * transpose(keys). `keys` starts on a group.
+  // result = factor * left * transpose(keys). `keys` starts on a group, and `left` has at most kMostBlockRows.
   void multiply(const Matrix<double>& left, double factor, KeyRange keys, Matrix<double>& result);
 
  private:
@@ -45,7 +45,7 @@ class IntegerProducts {
   SplitRows left_;
   Matrix<float> whole_left_columns_;
   Matrix<int32_t> whole_products_;
-  Matrix<double> key_residual_products_;  // a row per key
+  Storage<double> key_residual_products_;  // a row per key
 };
 
 }  // namespace attest::fast

@@ -1,16 +1,46 @@
 // The two shapes in which the fast oracle keeps numbers: by rows, and in panels for the right side of a product.
 #pragma once
 
-#include <boost/align/aligned_allocator.hpp>
+#include <cstdlib>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "attest/oracles/fast/vector_kernels.hpp"
+#include "attest/oracles/huge_pages.hpp"
 
 namespace attest::fast {
 
+// Starts on a cache line, and only ever grows.
 template <class T>
-using AlignedVector = std::vector<T, boost::alignment::aligned_allocator<T, 64>>;
+class Storage {
+ public:
+  // Leaves the contents arbitrary.
+  void make_room(size_t count) {
+    if (count * sizeof(T) <= bytes_) return;
+    const size_t wanted = std::max(count * sizeof(T), bytes_ + bytes_ / 2);
+    const size_t alignment = wanted >= kHugePageBytes / 4 ? kHugePageBytes : 64;
+    const size_t bytes = (wanted + alignment - 1) / alignment * alignment;
+    bytes_ = 0;
+    data_.reset();
+    data_.reset(static_cast<T*>(std::aligned_alloc(alignment, bytes)));
+    if (!data_) throw std::bad_alloc();
+    bytes_ = bytes;
+    prefer_huge_pages(data(), bytes);
+    // Padding takes part in the arithmetic, where leftovers could be slow subnormals.
+    std::fill_n(data(), bytes / sizeof(T), T{0});
+  }
+
+  T* data() const { return data_.get(); }
+
+ private:
+  struct Free {
+    void operator()(T* data) const { std::free(data); }
+  };
+
+  std::unique_ptr<T, Free> data_;
+  size_t bytes_ = 0;
+};
 
 template <class T>
 constexpr int64_t whole_panels(int64_t columns) {
@@ -27,11 +57,11 @@ class Matrix {
     rows_ = rows;
     columns_ = columns;
     stride_ = static_cast<int64_t>((columns + kGroup - 1) / kGroup * kGroup) | kPanelWidth<T>;
-    if (std::ssize(storage_) < rows * stride_) storage_.resize(rows * stride_);
+    storage_.make_room(rows * stride_);
   }
   void reset(int64_t rows, int64_t columns) {
     reshape(rows, columns);
-    std::fill_n(storage_.begin(), rows * stride_, T{0});
+    std::fill_n(storage_.data(), rows * stride_, T{0});
   }
 
   int64_t rows() const { return rows_; }
@@ -46,8 +76,16 @@ class Matrix {
   int64_t rows_ = 0;
   int64_t columns_ = 0;
   int64_t stride_ = 0;
-  AlignedVector<T> storage_;
+  Storage<T> storage_;
 };
+
+// Returns `count` entries of a row from `first` on, and sets the others.
+template <class T>
+std::span<T> keep_only(std::span<T> row, int64_t first, int64_t count, T others = 0) {
+  std::ranges::fill(row.first(first), others);
+  std::ranges::fill(row.subspan(first + count), others);
+  return row.subspan(first, count);
+}
 
 template <class T>
 class Panels {
@@ -56,8 +94,7 @@ class Panels {
   void reshape(int64_t depth, int64_t columns) {
     columns_ = whole_panels<T>(columns);
     stride_ = (depth | 1) * kWidth;
-    const int64_t size = columns_ / kWidth * stride_;
-    if (std::ssize(storage_) < size) storage_.resize(size);
+    storage_.make_room(columns_ / kWidth * stride_);
   }
   void set_row(int64_t depth, std::span<const T> values) {
     T* line = storage_.data() + depth * kWidth;
@@ -83,7 +120,7 @@ class Panels {
 
   int64_t columns_ = 0;
   int64_t stride_ = 0;
-  AlignedVector<T> storage_;
+  Storage<T> storage_;
 };
 
 }  // namespace attest::fast

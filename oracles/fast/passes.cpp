@@ -1,6 +1,7 @@
 #include "attest/oracles/fast/passes.hpp"
 
 #include "attest/oracles/bound.hpp"
+#include "attest/oracles/fast/vectorised.hpp"
 #include "attest/oracles/fast/weighted_sum.hpp"
 
 namespace attest {
@@ -12,7 +13,7 @@ ExpectedTensor* find_output(Expected& expected, Port port) {
 }
 
 void allocate_terms(ExpectedTensor& tensor, std::initializer_list<std::vector<float> ErrorTerms::*> per_element) {
-  for (const auto array : per_element) (tensor.terms.*array).resize(tensor.values.size());
+  for (const auto array : per_element) tensor.terms.*array = large_zeros<float>(tensor.values.size());
   for (const ErrorTermField& field : kErrorTermFields) {
     if (field.per_row) (tensor.terms.*field.array).resize(tensor.row_count());
   }
@@ -44,7 +45,10 @@ Expected fast_oracle(const Problem& problem, const TensorData& data, const Oracl
   (problem.is_backward() ? fast::run_backward : fast::run_forward)(inputs, expected);
   // The sign and payload of a computed NaN depend on the instructions that made it.
   for (auto& [port, tensor] : expected.outputs) {
-    for (double& value : tensor.values) value = std::isnan(value) ? NAN : value;
+    fast::vectorised([values = std::span(tensor.values)] {
+      if (std::ranges::count_if(values, [](double value) { return std::isnan(value); }) == 0) return;
+      for (double& value : values) value = std::isnan(value) ? NAN : value;
+    });
   }
   return expected;
 }

@@ -65,12 +65,6 @@ bool all_finite(const Matrix<double>& rows) {
   return true;
 }
 
-std::span<double> keep_only(std::span<double> row, int64_t first, int64_t count) {
-  std::ranges::fill(row.first(first), 0.0);
-  std::ranges::fill(row.subspan(first + count), 0.0);
-  return row.subspan(first, count);
-}
-
 bool Scores::select(Head head) {
   const Problem& problem = inputs_.problem();
   const Head k_head{head.batch, problem.k_head_of(head.index)};

@@ -26,9 +26,6 @@ class TransposedRows {
 
 bool all_finite(const Matrix<double>& rows);
 
-// Returns `count` entries from `first` on, and zeroes the others.
-std::span<double> keep_only(std::span<double> row, int64_t first, int64_t count);
-
 // Besides a dot product, scale, descales, log2(e), bias, the subtraction and the exponential each round once or twice.
 inline constexpr double kRoundingSteps = 8;
 
@@ -50,7 +47,7 @@ class Scores {
   explicit Scores(const Inputs& inputs) : inputs_(inputs) {}
 
   // Blocks this tall keep the scores of long rows within a few megabytes.
-  static int64_t block_rows(int64_t keys) { return keys <= 4096 ? 96 : keys <= 65536 ? 48 : 12; }
+  static int64_t block_rows(int64_t keys) { return keys <= 4096 ? kMostBlockRows : keys <= 65536 ? 48 : 12; }
 
   // Returns whether the head has other keys than the last.
   bool select(Head head);

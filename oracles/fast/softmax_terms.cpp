@@ -1,5 +1,7 @@
 #include "attest/oracles/fast/softmax_terms.hpp"
 
+#include "attest/oracles/fast/vectorised.hpp"
+
 namespace attest::fast {
 namespace {
 
@@ -39,23 +41,26 @@ void store_output_terms(const SoftmaxTerms& row, const OutputRow& output, ErrorT
   float* const magnitudes = terms.magnitude.data() + position * columns;
   float* const spreads = terms.spread.data() + position * columns;
   float* const underflows = terms.underflow.data() + position * columns;
-  for (size_t x = 0; x < columns; ++x) {
-    const double mean = output.numerators[x] * inverse_sum;
-    const double size = std::abs(mean);
-    const double peak = row.peak_weight * output.peak_values[x];
-    const double tail = output.magnitudes[x] * output.largest_values[x];
-    // A change in a weight acts on v if only the numerator sees it, and on v - O if the denominator does too.
-    const double centred_tail = tail + std::max(0.0, output.sum - row.peak_e) * size;
-    const double magnitude = std::max(std::abs(peak) + tail, std::abs(peak - row.peak_e * mean) + centred_tail);
-    const double tail_squares = output.squares[x] * output.largest_values[x] * output.largest_values[x];
-    const double spread = std::sqrt(tail_squares + row.peak_repeats * peak * peak) + row.root_squares * size;
-    const double lost = row.subnormal_loss * (row.largest_mask * output.largest_values[x] + size);
-    magnitudes[x] = round_up(unit * magnitude);
-    spreads[x] = round_up(unit * (row.periodic ? magnitude : spread));
-    // The peak itself underflows only below a sink, or when scale_s is tiny.
-    const double underflow = std::min(lost, row.peak_underflows ? magnitude : centred_tail);
-    underflows[x] = round_up(underflow_unit * (output.saturates ? magnitude : underflow));
-  }
+  vectorised([=] {
+#pragma omp simd
+    for (size_t x = 0; x < columns; ++x) {
+      const double mean = output.numerators[x] * inverse_sum;
+      const double size = std::abs(mean);
+      const double peak = row.peak_weight * output.peak_values[x];
+      const double tail = output.magnitudes[x] * output.largest_values[x];
+      // A change in a weight acts on v if only the numerator sees it, and on v - O if the denominator does too.
+      const double centred_tail = tail + std::max(0.0, output.sum - row.peak_e) * size;
+      const double magnitude = std::max(std::abs(peak) + tail, std::abs(peak - row.peak_e * mean) + centred_tail);
+      const double tail_squares = output.squares[x] * output.largest_values[x] * output.largest_values[x];
+      const double spread = std::sqrt(tail_squares + row.peak_repeats * peak * peak) + row.root_squares * size;
+      const double lost = row.subnormal_loss * (row.largest_mask * output.largest_values[x] + size);
+      magnitudes[x] = round_up(unit * magnitude);
+      spreads[x] = round_up(unit * (row.periodic ? magnitude : spread));
+      // The peak itself underflows only below a sink, or when scale_s is tiny.
+      const double underflow = std::min(lost, row.peak_underflows ? magnitude : centred_tail);
+      underflows[x] = round_up(underflow_unit * (output.saturates ? magnitude : underflow));
+    }
+  });
 }
 
 }  // namespace attest::fast

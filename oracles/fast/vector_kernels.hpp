@@ -2,8 +2,6 @@
 // element in the same order, so all give the same bits.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdint>
 #include <span>
@@ -24,13 +22,17 @@ struct Product {
   int64_t depth;
   const T* left;
   int64_t left_row_stride;
-  int64_t left_depth_stride;  // one of the two is 1
+  int64_t left_depth_stride;  // one of the two is 1; for integers, this one
   const T* right;
   int64_t panel_stride;
   T* result;
   int64_t result_stride;
   bool accumulate;
+  // If set, laid out like `result`: after each kMovementDepth steps, it gains the distance that the result has moved.
+  // Only in fp64, accumulating and with a depth stride of 1.
+  T* movement = nullptr;
 };
+inline constexpr int64_t kMovementDepth = 32;  // divides the key tiles of real kernels
 
 // Rows are walked in groups of this size, and sums keep one partial sum per place in the group, so that the order of
 // additions does not depend on the width of a vector.
@@ -48,25 +50,17 @@ struct RowSum {
   int64_t stride;
 };
 
+inline constexpr int64_t kMostBlockRows = 96;
+inline constexpr int64_t kKeyResidualStride = kMostBlockRows + kPanelWidth<double>;
+
 // The parts of one row of IntegerProducts: factor * (whole * key_units * unit + own_residuals + key_residuals).
 struct ProductParts {
   const int32_t* whole;
   double unit;
   const double* key_units;
   RowSum own_residuals;
-  const double* key_residuals;
-  int64_t key_residual_stride;
+  const double* key_residuals;  // kKeyResidualStride apart
   double factor;
-};
-
-// Equal weights round alike, so their errors add up where independent ones would cancel. A tally follows the weights
-// of one sum and tells how many times each must count in the sum of squares: 1, 3, 5... along a run of equal ones,
-// which makes n^2 for n of them, and about 1 where bins fill no faster than by chance.
-struct RepeatTally {
-  static constexpr uint32_t kBins = 256;
-
-  int32_t seen = 0;
-  std::array<int32_t, kBins + 1> bins{};  // the last takes weights at or below the floor
 };
 
 struct Extremes {
@@ -80,19 +74,6 @@ struct SubnormalRange {
   double step;
 };
 
-// Error terms are summed in fp32 from factors of at most about 1. Factors that are not zero are raised to these
-// floors, so that no product underflows and a sum is zero only if it truly is.
-inline constexpr float kMagnitudeFloor = 0x1p-60F;
-inline constexpr float kRootFloor = 0x1p-30F;
-
-inline float floored_magnitude(double value) {
-  return static_cast<float>(value == 0 ? 0 : std::max<double>(std::abs(value), kMagnitudeFloor));
-}
-inline float floored_square(float magnitude) {
-  const float root = magnitude == 0 ? 0 : std::max(magnitude, kRootFloor);
-  return root * root;
-}
-
 // A finite exponent counts as no lower than this, so that only a masked key has a weight of zero.
 inline constexpr double kLowestExponent = -600;
 
@@ -104,18 +85,14 @@ struct VectorKernels {
   void (*sum_rows)(const RowSum& sum, std::span<double> result);
   void (*join_products)(const ProductParts& parts, std::span<double> result);
   double (*dot)(std::span<const double> a, std::span<const double> b);
-  Extremes (*extremes)(std::span<const double> values);  // none may be NaN
+  double (*sum)(std::span<const double> values);
+  Extremes (*extremes)(std::span<const double> values);           // none may be NaN
+  size_t (*find)(std::span<const double> values, double wanted);  // the size, if it is not there
   // Replaces each x by exp(x - shift) and returns their sum.
   double (*exponentiate)(std::span<double> values, double shift);
   void (*tanh)(std::span<double> values);
-  // magnitudes[i] = |values[i]|, floored.
-  void (*measure)(std::span<const double> values, float* magnitudes);
   // The most that rounding can move the subnormal ones among the values, in sum.
   double (*subnormal_loss)(std::span<const double> values, SubnormalRange range);
-  // Raises each repeats[i] to what the tally finds. A weight's bin is the 8 bits above the lowest `bin_shift`.
-  void (*count_repeats)(std::span<const float> magnitudes, int bin_shift, RepeatTally& tally, float* repeats);
-  // Replaces each repeats[i] by repeats[i] * magnitudes[i]^2, floored, and returns their sum.
-  double (*square)(std::span<const float> magnitudes, float* repeats);
 };
 
 const VectorKernels* vector_kernels_for(SimdLevel level);  // null if this processor lacks the level

@@ -6,7 +6,7 @@
 #include <bit>
 #include <cmath>
 
-#include "attest/oracles/fast/matrix.hpp"
+#include "attest/oracles/fast/weight_measures.hpp"
 #include "attest/reference/problem.hpp"
 
 namespace attest::fast {
@@ -20,7 +20,7 @@ struct Planes {
   Matrix<float> squares;
 
   void reset(int64_t rows, int64_t columns, Terms terms);
-  void reset_terms(Terms terms);
+  void shape_terms(Terms terms);  // like the values, with arbitrary contents
 };
 
 // Which weights meet which rows of the operand.
@@ -38,8 +38,9 @@ class Operand {
   std::span<const double> largest() const { return largest_; }
   std::span<const double> totals() const { return totals_; }  // of each column's magnitudes
 
-  // sums += weights * operand
-  void add_product(const Planes& weights, const Overlap& overlap, Planes& sums) const;
+  // sums += weights * operand. `movement` gains the size of what each tile of kMovementDepth operand rows adds.
+  void add_product(const Planes& weights, const Overlap& overlap, Planes& sums,
+                   Matrix<double>* movement = nullptr) const;
   // sums, from `first_sum` on, += transpose(weights) * operand, from `first_row` on
   void add_transposed_product(const Planes& weights, int64_t first_row, Planes& sums, int64_t first_sum) const;
 
@@ -54,14 +55,11 @@ class Operand {
   std::vector<double> totals_;
 };
 
-// For a RepeatTally: bins a sixteenth of a unit in the last place of the inputs' format wide.
-inline int bin_shift(DataType input) { return std::clamp(23 - 4 - format_of(input).mantissa_bits, 0, 23 - 8); }
-
 // For storing an error term: to 8 significant bits.
 inline float round_up(double term) {
   constexpr uint32_t kDroppedBits = 0xFFFF;
   // The sum keeps a term that is too small for fp32 from becoming zero; the comparison turns NaN into infinity.
-  const float narrow = term < 0x1p127 ? static_cast<float>(term == 0 ? 0 : term + 0x1p-149) : INFINITY;
+  const auto narrow = static_cast<float>(term < 0x1p127 ? term + (term == 0 ? 0 : 0x1p-149) : INFINITY);
   return std::bit_cast<float>((std::bit_cast<uint32_t>(narrow) + kDroppedBits) & ~kDroppedBits);
 }
 
