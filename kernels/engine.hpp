@@ -29,6 +29,7 @@ struct RoutedKernel {
 struct Route {
   std::vector<RoutedKernel> kernels;  // the one that does the main work first
   Numerics numerics;
+  bool own_dropout_stream = false;  // seeded dropout draws another mask than rule 13's, and reports it in rng_dump
 };
 
 using Routing = std::variant<Decline, Route>;

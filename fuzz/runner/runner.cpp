@@ -11,6 +11,7 @@
 #include "attest/fuzz/runner/sampling.hpp"
 #include "attest/kernels/engine_failure.hpp"
 #include "attest/oracles/compare.hpp"
+#include "attest/oracles/keep_rate.hpp"
 #include "attest/oracles/mask_probe.hpp"
 #include "attest/reference/error.hpp"
 #include "attest/reference/stopwatch.hpp"
@@ -52,16 +53,19 @@ class Trial {
     if (!scrutiny.whole && stored == nullptr) sample_ = choose_sample(problem);
     outcome_.sampled = !sample_.empty();
     // Each output exists twice while the GPU oracle is at work.
-    if (outcome_.sampled && bench.gpu_oracle != nullptr && 2 * footprint(problem) <= kMaxFootprint) {
+    if (outcome_.sampled && bench.gpu_oracle != nullptr && !has_own_mask() && 2 * footprint(problem) <= kMaxFootprint) {
       gpu_oracle_.emplace(*bench.gpu_oracle, bench.device, bench.threads);
     }
   }
 
   void run() {
+    if (has_own_mask() && !problem_.has(Port::RngDump)) {
+      throw Unsupported("the engine draws a dropout mask of its own, and the graph has no rng_dump to show it");
+    }
     data_ = make_inputs(problem_, UnusedBytes::Poison);
     charge(outcome_.seconds.inputs);
-    const bool has_expected = stored_ != nullptr && stored_->expected;
-    if (!has_expected && !gpu_oracle_) computed_ = fast_oracle(problem_, data_, oracle_options());
+    const bool has_expected = stored_ != nullptr && stored_->expected && !has_own_mask();
+    if (!has_expected && !gpu_oracle_ && !has_own_mask()) computed_ = fast_oracle(problem_, data_, oracle_options());
     expected_ = has_expected ? &*stored_->expected : &computed_;
     charge(outcome_.seconds.oracle);
 
@@ -72,6 +76,7 @@ class Trial {
     outcome_.findings = findings_from(report, Verdict::Fail, problem_);
     if (outcome_.findings.empty()) refuse_if_unjudged(report);
     if (gpu_oracle_ && has_outputs(report)) consult_both_oracles();
+    if (has_own_mask() && has_outputs(report)) follow_own_mask();
     if (has_outputs(report)) judge_outputs();
     for (const Schedule schedule : scrutiny_.schedules) {
       if (outcome_.findings.empty()) judge_schedule(schedule);
@@ -93,6 +98,19 @@ class Trial {
     gpu_oracle_->add_suspects(problem_, data_, sample_);
     computed_ = fast_oracle(problem_, data_, oracle_options());
     charge(outcome_.seconds.oracle);
+  }
+
+  bool has_own_mask() const { return route_.own_dropout_stream && problem_.dropout == Dropout::Philox; }
+
+  void follow_own_mask() {
+    OracleOptions options = oracle_options();
+    options.mask_from_rng_dump = true;
+    computed_ = fast_oracle(problem_, data_, options);
+    charge(outcome_.seconds.oracle);
+    const double dropped = *problem_.attributes().dropout_probability;
+    if (const auto wrong = implausible_keep_rate(computed_.outputs.at(Port::RngDump), dropped)) {
+      outcome_.findings.push_back({Verdict::Fail, FaultKind::WrongValue, kernel(), "keep rate", *wrong});
+    }
   }
 
   TensorData make_inputs(const Problem& problem, UnusedBytes unused) const {
@@ -143,7 +161,7 @@ class Trial {
       }
     }
     for (Finding& finding : outcome_.findings) {
-      if (finding.kind == FaultKind::WrongValue && scrutiny_.explain && stored_ == nullptr)
+      if (finding.kind == FaultKind::WrongValue && scrutiny_.explain && stored_ == nullptr && !has_own_mask())
         explain(finding, comparison);
     }
   }

@@ -30,6 +30,18 @@ def test_a_campaign_finds_what_an_engine_does_wrong(attest, quirk, kind):
     assert {finding["kind"] for finding in fuzz(attest, toy("run", quirk), 12, status=1)["findings"]} == {kind}
 
 
+def test_an_engine_with_its_own_dropout_stream_is_judged_by_the_mask_that_it_reports(attest):
+    report = fuzz(attest, toy("drop"), 40, status=3)
+    assert report["counts"]["pass"] > 5
+    assert "no rng_dump" in (attest.folder / "run/campaign.json").read_text()
+
+
+@pytest.mark.parametrize(("quirk", "summary"), [("undeclared", "o["), ("other-dump", "o["), ("keep-all", "keeps")])
+def test_a_wrong_dropout_mask_is_found(attest, quirk, summary):
+    findings = fuzz(attest, toy("drop", quirk), 40, "--max-findings", 1, status=1)["findings"]
+    assert summary in findings[0]["summary"].lower()
+
+
 def test_an_engine_that_only_routes_is_not_judged(attest):
     assert fuzz(attest, toy("route"), 3, status=3)["counts"]["unjudged"] > 0
 

@@ -216,6 +216,7 @@ Routing read_routing(const JsonField& reply, DataType input_type) {
   };
   Route route{read_filled_list(field.at("kernels"), read_kernel), {.weights = input_type}};
   if (const auto numerics = field.find("numerics")) read_numerics(*numerics, route.numerics);
+  if (const auto flag = field.find("own_dropout_stream")) route.own_dropout_stream = flag->boolean();
   return route;
 }
 

@@ -34,18 +34,43 @@ class Planner(Router):
         return Plan([Launch("toy", (problem.max_keys, 1, 1), (64, 1, 1), arguments)], [Scratch("work", 256)])
 
 
+def view(tensor, files):
+    flat = np.memmap(files[tensor.uid], np.float32)
+    return np.lib.stride_tricks.as_strided(flat, tensor.dims, [4 * each for each in tensor.strides])
+
+
+def softmax(problem, q, k):
+    scores = problem.scale * (q.astype(np.float64) @ k.swapaxes(2, 3))
+    weights = np.exp(scores - scores.max(3, keepdims=True))
+    return weights / weights.sum(3, keepdims=True)
+
+
 class Runner(Router):
     def run(self, problem, files):
-        def view(tensor):
-            flat = np.memmap(files[tensor.uid], np.float32)
-            return np.lib.stride_tricks.as_strided(flat, tensor.dims, [4 * each for each in tensor.strides])
-
-        q, k, v, o = (view(problem.tensors[port]) for port in "qkvo")
-        scores = problem.scale * (q.astype(np.float64) @ k.swapaxes(2, 3))
-        weights = np.exp(scores - scores.max(3, keepdims=True))
-        o[:] = weights @ v / weights.sum(3, keepdims=True) * (1.01 if QUIRK == "gain" else 1)
+        q, k, v, o = (view(problem.tensors[port], files) for port in "qkvo")
+        o[:] = softmax(problem, q, k) @ v * (1.01 if QUIRK == "gain" else 1)
         if QUIRK == "clobber":
             q[:] = 0.5
 
 
-serve(lambda arch: {"route": Router, "plan": Planner, "run": Runner}[KIND]())
+class Dropper(Engine):
+    """Draws its dropout mask from NumPy."""
+
+    profiles = (Profile("toy", ["float"], [(8, 8)], required=["dropout-philox"], optional=["rng-dump"], key_tile=16),)
+
+    def route(self, problem):
+        problem.allow_only(("dropout-philox", "rng-dump"))
+        problem.common_type(["float"])
+        return Route([Kernel("toy")], own_dropout_stream=QUIRK != "undeclared")
+
+    def run(self, problem, files):
+        tensors = {port: view(tensor, files) for port, tensor in problem.tensors.items() if tensor.type == "float"}
+        dropped = problem.graph["nodes"][0]["attributes"]["dropout_probability"]
+        weights = softmax(problem, tensors["q"], tensors["k"])
+        mask = np.random.default_rng(0).random(weights.shape) >= (0 if QUIRK == "keep-all" else dropped)
+        tensors["o"][:] = weights * mask @ tensors["v"] / (1 - np.float64(np.float32(dropped)))
+        if "rng_dump" in tensors:
+            tensors["rng_dump"][:] = mask[..., ::-1] if QUIRK == "other-dump" else mask
+
+
+serve(lambda arch: {"route": Router, "plan": Planner, "run": Runner, "drop": Dropper}[KIND]())

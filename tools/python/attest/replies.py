@@ -69,6 +69,7 @@ class Numerics:
 class Route:
     kernels: Sequence[Kernel]  # the main one first
     numerics: Numerics = Numerics()
+    own_dropout_stream: bool = False  # seeded dropout is judged with the mask that the engine writes to rng_dump
 
 
 class Argument(TypedDict, total=False):
