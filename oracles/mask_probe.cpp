@@ -30,13 +30,10 @@ std::map<Port, Recipe> probe_recipes(bool backward, const Recipe& revealing) {
   return recipes;
 }
 
-void neutralise(Attributes& attributes) {
+Case probe_of(Case spec, const Recipe& revealing) {
+  Attributes& attributes = spec.graph.attributes;
   attributes.alibi_mask = false;
   if (attributes.dropout_probability) attributes.dropout_probability = 0;
-}
-
-Case probe_of(Case spec, const Recipe& revealing) {
-  neutralise(spec.graph.attributes);
   for (const auto& [port, recipe] : probe_recipes(spec.graph.direction == Direction::Backward, revealing)) {
     if (spec.graph.has(port)) spec.recipes[*spec.graph.uid_at(port)] = recipe;
   }
@@ -223,16 +220,6 @@ class Prober {
 };
 
 }  // namespace
-
-Blueprint as_mask_probe(Blueprint blueprint, int64_t first) {
-  neutralise(blueprint.attributes);
-  blueprint.features.set(Feature::DropoutPhilox, false);
-  blueprint.features.set(Feature::RngDump, false);
-  for (const auto& [port, recipe] : probe_recipes(blueprint.features.has(Feature::Backward), indicator(first))) {
-    blueprint.recipes[port] = recipe;
-  }
-  return blueprint;
-}
 
 Case as_mask_probe(Case spec, int64_t first) { return probe_of(std::move(spec), indicator(first)); }
 

@@ -8,14 +8,12 @@
 #include <string>
 
 #include "attest/oracles/mask_picture.hpp"
-#include "attest/reference/blueprint.hpp"
 #include "attest/reference/tensor_data.hpp"
 
 namespace attest {
 
 // The same shapes and layouts with inputs that reveal Dv keys (backward: queries) from `first` on. ALiBi and seeded
 // dropout are switched off. It is an ordinary case: the bound of a hidden key's column is zero.
-Blueprint as_mask_probe(Blueprint blueprint, int64_t first);
 Case as_mask_probe(Case spec, int64_t first);
 
 struct MaskDiagnosis {

@@ -73,6 +73,19 @@ void fill_input(const Problem& problem, Port port, const Sample& sample, SparseB
   }
 }
 
+// Calls visit(address, room for its bytes, its values) for each contiguous run of a row that starts at element `start`.
+template <class T, class Visit>
+void for_each_run(const Layout& layout, int64_t start, std::span<T> values, Visit visit) {
+  const size_t size = size_of(layout.type);
+  const size_t run = layout.strides[3] == 1 ? kRunLength : 1;
+  std::array<std::byte, kRunLength * sizeof(double)> bytes;
+  for (size_t column = 0; column < values.size(); column += run) {
+    const size_t count = std::min(run, values.size() - column);
+    visit((start + column * layout.strides[3]) * size, std::span(bytes).first(count * size),
+          values.subspan(column, count));
+  }
+}
+
 }  // namespace
 
 uint64_t input_poison(DataType type) {
@@ -141,28 +154,20 @@ TensorData materialize(const Problem& problem, const Sample& sample, int threads
 
 void read_row(const Layout& layout, const SparseBuffer& buffer, int64_t batch, int64_t head, int64_t row,
               std::span<double> values) {
-  const size_t size = size_of(layout.type);
-  const size_t run = layout.strides[3] == 1 ? kRunLength : 1;
-  const int64_t start = layout.row_offset(batch, head, row);
-  std::array<std::byte, kRunLength * sizeof(double)> bytes;
-  for (size_t column = 0; column < values.size(); column += run) {
-    const size_t count = std::min(run, values.size() - column);
-    buffer.read((start + column * layout.strides[3]) * size, std::span(bytes).first(count * size));
-    decode_run(layout.type, bytes.data(), values.subspan(column, count));
-  }
+  for_each_run(layout, layout.row_offset(batch, head, row), values,
+               [&](uint64_t address, std::span<std::byte> bytes, std::span<double> run) {
+                 buffer.read(address, bytes);
+                 decode_run(layout.type, bytes.data(), run);
+               });
 }
 
 void write_row(const Layout& layout, SparseBuffer& buffer, int64_t batch, int64_t head, int64_t row,
                std::span<const double> values) {
-  const size_t size = size_of(layout.type);
-  const size_t run = layout.strides[3] == 1 ? kRunLength : 1;
-  const int64_t start = layout.row_offset(batch, head, row);
-  std::array<std::byte, kRunLength * sizeof(double)> bytes;
-  for (size_t column = 0; column < values.size(); column += run) {
-    const size_t count = std::min(run, values.size() - column);
-    encode_run(layout.type, values.subspan(column, count), bytes.data());
-    buffer.write((start + column * layout.strides[3]) * size, std::span(bytes).first(count * size));
-  }
+  for_each_run(layout, layout.row_offset(batch, head, row), values,
+               [&](uint64_t address, std::span<std::byte> bytes, std::span<const double> run) {
+                 encode_run(layout.type, run, bytes.data());
+                 buffer.write(address, bytes);
+               });
 }
 
 uint64_t read_bits(const SparseBuffer& buffer, DataType type, int64_t offset) {

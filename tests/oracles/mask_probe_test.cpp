@@ -122,7 +122,7 @@ TEST(MaskProbe, DoesNotCallAValueFaultAMaskFault) {
 }
 
 TEST(MaskProbe, ASingleProbeExposesOneExtraKey) {
-  const Prepared probe(as_mask_probe(windowed({Feature::DropoutPhilox, Feature::RngDump}), 16));
+  const Prepared probe(as_mask_probe(build_case(windowed({Feature::DropoutPhilox, Feature::RngDump})), 16));
   const auto mismatches = [&](const ProbeRunner& run) {
     return compare(probe.problem, probe.fast(), {}, *run(probe.problem)).mismatches;
   };

@@ -67,11 +67,7 @@ Refusal check_key_extent(const Problem& problem) {
 }
 
 Refusal check_layouts(const Problem& problem) {
-  if (Refusal refusal = check_sizes(problem)) return refusal;
-  for (const std::span<const Port> side : {std::span<const Port>(kQuerySide), std::span<const Port>(kKeySide)}) {
-    if (Refusal refusal = check_side(problem, side)) return refusal;
-    if (Refusal refusal = check_strides(problem, side)) return refusal;
-  }
+  if (Refusal refusal = check_sides(problem, kQuerySide, kKeySide)) return refusal;
   if (Refusal refusal = check_stats(problem)) return refusal;
   return check_key_extent(problem);
 }

@@ -29,6 +29,24 @@ Refusal check_same_rows(const Problem& problem, Port port, Port first, const std
   return {};
 }
 
+Refusal check_storage(const Problem& problem, std::span<const Port> ports) {
+  const bool grouped = is_grouped(problem);
+  for (const Port port : ports) {
+    if (!problem.has(port) || (problem.layout(port).storage == Storage::Ragged) == grouped) continue;
+    return Decline{"ragged", fmt::format("{} has {} ragged_offset: either every tensor is ragged or none is",
+                                         name_of(port), grouped ? "no" : "a")};
+  }
+  if (!grouped) return {};
+  const Layout& first = problem.layout(ports.front());
+  const std::vector<int64_t> starts = sequence_starts(first);
+  if (Refusal refusal = check_order(first, ports.front(), starts)) return refusal;
+  for (const Port port : ports.subspan(1)) {
+    if (!problem.has(port)) continue;
+    if (Refusal refusal = check_same_rows(problem, port, ports.front(), starts)) return refusal;
+  }
+  return {};
+}
+
 }  // namespace
 
 std::vector<int64_t> sequence_starts(const Layout& layout) {
@@ -47,20 +65,11 @@ int64_t launcher_length(const Layout& layout) {
   return layout.storage == Storage::Ragged ? sequence_starts(layout).back() : layout.shape[2];
 }
 
-Refusal check_side(const Problem& problem, std::span<const Port> ports) {
-  const bool grouped = is_grouped(problem);
-  for (const Port port : ports) {
-    if (!problem.has(port) || (problem.layout(port).storage == Storage::Ragged) == grouped) continue;
-    return Decline{"ragged", fmt::format("{} has {} ragged_offset: either every tensor is ragged or none is",
-                                         name_of(port), grouped ? "no" : "a")};
-  }
-  if (!grouped) return {};
-  const Layout& first = problem.layout(ports.front());
-  const std::vector<int64_t> starts = sequence_starts(first);
-  if (Refusal refusal = check_order(first, ports.front(), starts)) return refusal;
-  for (const Port port : ports.subspan(1)) {
-    if (!problem.has(port)) continue;
-    if (Refusal refusal = check_same_rows(problem, port, ports.front(), starts)) return refusal;
+Refusal check_sides(const Problem& problem, std::span<const Port> query_side, std::span<const Port> key_side) {
+  if (Refusal refusal = check_sizes(problem)) return refusal;
+  for (const std::span<const Port> side : {query_side, key_side}) {
+    if (Refusal refusal = check_storage(problem, side)) return refusal;
+    if (Refusal refusal = check_strides(problem, side)) return refusal;
   }
   return {};
 }

@@ -22,8 +22,9 @@ std::vector<int64_t> sequence_starts(const Layout& layout);
 // The launcher's seqlen: S in batch mode, and the length of the token axis in group mode.
 int64_t launcher_length(const Layout& layout);
 
-// The ports that the problem has must be all dense in batch mode. In group mode one table must describe them all.
-Refusal check_side(const Problem& problem, std::span<const Port> ports);
+// Sizes, storage and strides. The ports that the problem has must be all dense in batch mode; in group mode one table
+// must describe all those of a side.
+Refusal check_sides(const Problem& problem, std::span<const Port> query_side, std::span<const Port> key_side);
 
 Decline decline_mode(const Problem& problem);
 

@@ -57,7 +57,7 @@ TEST(LaunchText, NamesPointersAndTheFirstDifference) {
 std::vector<bool> exact_mask(const Attributes& attributes, int64_t queries, int64_t keys) {
   const Blueprint blueprint{
       .max_queries = queries, .max_keys = keys, .qk_dim = 1, .v_dim = keys, .attributes = attributes};
-  const Problem problem = resolve(build_case(as_mask_probe(blueprint, 0)));
+  const Problem problem = resolve(as_mask_probe(build_case(blueprint), 0));
   const Expected expected = exact_oracle(problem, materialize(problem), {.error_terms = false});
   const std::vector<double>& values = expected.outputs.at(Port::O).values;
   return {values.begin(), values.end()};
