@@ -26,7 +26,8 @@ Requirements load_requirements(const std::filesystem::path& path) {
 std::vector<std::string> unmet(const Requirements& requirements, const Campaign& campaign) {
   std::vector<std::string> sentences;
   if (campaign.missing_shards > 0)
-    sentences.push_back(fmt::format("{} shards are missing from the merge", campaign.missing_shards));
+    sentences.push_back(fmt::format("{} {} missing from the merge", campaign.missing_shards,
+                                    campaign.missing_shards == 1 ? "shard is" : "shards are"));
   const auto need_same = [&](std::string_view what, const std::optional<std::string>& wanted, const std::string& used) {
     if (wanted.value_or(used) != used) sentences.push_back(fmt::format("the {} was {}, not {}", what, used, *wanted));
   };

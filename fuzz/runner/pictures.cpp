@@ -31,8 +31,8 @@ Picture error_picture(const Problem& problem, const Expected& expected, const Nu
   const int64_t height = std::min(rows, kMaxRows);
   const int64_t width = std::min(tensor.columns, kMaxColumns);
   Picture picture{Picture::Kind::Errors,
-                  fmt::format("{}, batch {}, head {}: {} rows by {} columns", name_of(mismatch.port), worst[0],
-                              worst[1], rows, tensor.columns),
+                  fmt::format("{}, batch {}, head {}: {} x {} elements", name_of(mismatch.port), worst[0], worst[1],
+                              rows, tensor.columns),
                   std::vector(height, std::string(width, '.'))};
 
   const Bound bound(problem, mismatch.port, tensor, numerics);

@@ -14,6 +14,8 @@ def state(folder):
     campaign = json.loads((folder / "campaign.json").read_text())
     del campaign["seconds"], campaign["merged"]
     cases = {group["id"]: (folder / "findings" / f"{group['id']}.json").read_text() for group in campaign["findings"]}
+    if "journal" in campaign:
+        cases["journal"] = (folder / "journal.txt").read_text()
     return campaign, cases
 
 

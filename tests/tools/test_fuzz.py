@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from campaigns import FAULTY, ONE_CAUSE, start, state, wait_until
+from campaigns import FAULTY, start, state, wait_until
 
 
 def children(process):
@@ -28,8 +28,9 @@ def test_a_finding_is_shrunk_replays_and_passes_without_the_fault(attest):
     attest("check", finding["case"], "--engine", "builtin")
 
 
-def test_a_campaign_killed_20_times_ends_like_an_unbroken_one_on_other_jobs(attest, tmp_path):
-    flags = ("fuzz", *ONE_CAUSE, "--cases", 300)
+@pytest.mark.parametrize("extent", [("--cases", 300), ("--cases", 600, "--shard", "1/2")])
+def test_a_campaign_killed_20_times_ends_like_an_unbroken_one_on_other_jobs(attest, tmp_path, extent):
+    flags = ("fuzz", *FAULTY, *extent)
     whole = attest.json(*flags, "--jobs", 1, "--out", "whole", status=1)
     moments = random.Random(1)
     for _ in range(20):

@@ -77,9 +77,7 @@ def test_version_2_shards_merge_with_or_without_their_journals(attest, stored):
 
 
 def test_a_merge_refuses_what_is_not_one_campaign(attest, stored):
-    assert attest.json("merge", stored[1], "--out", "half", status=1)["unmet"] == [
-        "1 shards are missing from the merge"
-    ]
+    assert attest.json("merge", stored[1], "--out", "half", status=1)["unmet"] == ["1 shard is missing from the merge"]
     assert "also in" in attest("merge", stored[0], stored[0], "--out", "twice", status=2).stderr
     attest("fuzz", "--cases", 1, "--out", "other")
     assert "not a shard" in attest("merge", stored[0], "other", "--out", "mixed", status=2).stderr
