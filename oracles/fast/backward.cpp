@@ -242,6 +242,19 @@ class BackwardWorker {
   Matrix<double> scratch_;
 };
 
+// On several threads, since there are fourteen arrays to zero, each as long as a gradient.
+void allocate_gradient_terms(Expected& expected, int threads) {
+  constexpr std::array kGradients{Port::DQ, Port::DK, Port::DV};
+  run_tasks(std::ssize(kGradients), threads, [&] {
+    return [&](int64_t task) {
+      ExpectedTensor& tensor = expected.outputs.at(kGradients[task]);
+      allocate_terms(tensor,
+                     {&ErrorTerms::magnitude, &ErrorTerms::spread, &ErrorTerms::underflow, &ErrorTerms::partials});
+      if (kGradients[task] != Port::DV) allocate_terms(tensor, {&ErrorTerms::cancellation});
+    };
+  });
+}
+
 }  // namespace
 
 void run_backward(const Inputs& inputs, Expected& expected) {
@@ -252,13 +265,7 @@ void run_backward(const Inputs& inputs, Expected& expected) {
                   {expected, Port::RngDump},
                   {problem, expected, Port::DBias, inputs.error_terms()},
                   {problem, expected, Port::DSink, inputs.error_terms()}};
-  for (const Port port : {Port::DQ, Port::DK, Port::DV}) {
-    if (!inputs.error_terms()) break;
-    ExpectedTensor& tensor = expected.outputs.at(port);
-    allocate_terms(tensor,
-                   {&ErrorTerms::magnitude, &ErrorTerms::spread, &ErrorTerms::underflow, &ErrorTerms::partials});
-    if (port != Port::DV) allocate_terms(tensor, {&ErrorTerms::cancellation});
-  }
+  if (inputs.error_terms()) allocate_gradient_terms(expected, inputs.options().threads);
   const std::vector<Task> tasks = split_into_tasks(problem, outputs);
   run_tasks(std::ssize(tasks), inputs.options().threads, [&] { return BackwardWorker(inputs, tasks, outputs); });
   outputs.dbias.finish();
