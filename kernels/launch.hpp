@@ -19,6 +19,8 @@ struct CodeObject {
   std::string name;   // what reports show and --kernel matches
   std::string image;  // the ELF file
   std::string hash;   // of the image; devices cache by it
+  // Where one image serves several objects: only kernels whose symbols start with this count in the coverage.
+  std::string own_symbols;
 };
 
 struct BufferId {

@@ -130,8 +130,9 @@ void collect_counts(std::span<const Workgroup> workers, const Dispatch& dispatch
   coverage.resize(std::max<size_t>(coverage.size(), dispatch.code->blocks));
   for (const Workgroup& worker : workers) {
     report.instructions += worker.instructions();
-    for (uint32_t block = 0; block < dispatch.program->blocks; ++block) {
-      if (worker.blocks_run()[block] != 0) coverage[dispatch.program->first_block + block] = true;
+    const std::optional<uint32_t> first = dispatch.program->first_block;
+    for (uint32_t block = 0; first && block < dispatch.program->blocks; ++block) {
+      if (worker.blocks_run()[block] != 0) coverage[*first + block] = true;
     }
   }
 }

@@ -116,14 +116,15 @@ Program decode_program(const CodeFile& file, const Disassembler& disassembler, s
   return program;
 }
 
-LoadedCode decode_code(const std::string& image) {
-  const CodeFile file = read_code_file(image);
+LoadedCode decode_code(const CodeObject& object) {
+  const CodeFile file = read_code_file(object.image);
   LoadedCode code{.arch = file.arch, .memory = file.memory, .mapped = SparseBuffer(file.memory.size(), 0)};
   if (!file.arch.starts_with("gfx")) return code;
   code.mapped.write(0, std::as_bytes(std::span(file.memory)));
   const Disassembler disassembler(file.arch);
   for (size_t index = 0; index < file.kernels.size(); ++index) {
     Program& program = code.programs.emplace_back(decode_program(file, disassembler, index));
+    if (!program.kernel.symbol.starts_with(object.own_symbols)) continue;
     program.first_block = code.blocks;
     code.blocks += program.blocks;
   }
@@ -151,7 +152,7 @@ std::string LoadedCode::disassemble(uint32_t address) const {
 }
 
 std::shared_ptr<const LoadedCode> load_code(const CodeObject& code) {
-  if (code.hash.empty()) return std::make_shared<const LoadedCode>(decode_code(code.image));
+  if (code.hash.empty()) return std::make_shared<const LoadedCode>(decode_code(code));
   static std::mutex mutex;
   static std::map<std::string, std::shared_ptr<const LoadedCode>> cache;
   {
@@ -159,7 +160,7 @@ std::shared_ptr<const LoadedCode> load_code(const CodeObject& code) {
     if (const auto found = cache.find(code.hash); found != cache.end()) return found->second;
   }
   // Decoded outside the lock: two threads may do the same work once, but neither stalls the others.
-  auto loaded = std::make_shared<const LoadedCode>(decode_code(code.image));
+  auto loaded = std::make_shared<const LoadedCode>(decode_code(code));
   const std::lock_guard lock(mutex);
   return cache.try_emplace(code.hash, std::move(loaded)).first->second;
 }

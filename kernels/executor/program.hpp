@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,7 @@ struct Program {
   std::vector<uint32_t> constants;
   std::vector<std::string> unmodelled;  // what each instruction that cannot run lacks
   uint32_t blocks = 0;                  // reachable ones; all other code has block number `blocks`
-  uint32_t first_block = 0;             // in the code object's coverage
+  std::optional<uint32_t> first_block;  // in the code object's coverage, if it counts there
   bool has_global_atomics = false;
 
   const Instruction* find(uint64_t address) const;

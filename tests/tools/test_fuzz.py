@@ -41,6 +41,12 @@ def test_a_campaign_killed_20_times_ends_like_an_unbroken_one_on_other_jobs(atte
     assert state(tmp_path / "broken") == state(tmp_path / "whole")
 
 
+def test_a_kernels_coverage_leaves_out_the_others_in_its_code_object(attest, tmp_path):
+    attest("fuzz", "--cases", 200, "--out", "run")
+    for kernel in state(tmp_path / "run")[0]["kernels"].values():
+        assert kernel["coverage"].count("1") > len(kernel["coverage"]) / 2
+
+
 def test_a_folder_has_one_writer_and_an_interrupt_saves_the_campaign(attest, tmp_path):
     with start(attest, "fuzz", "--engine", "builtin", "--time", "5m", "--out", "run", "--json") as process:
         wait_until((tmp_path / "run" / "campaign.json").exists)

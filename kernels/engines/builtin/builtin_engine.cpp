@@ -65,7 +65,8 @@ class BuiltinEngine : public Engine {
     for (const Kernel& kernel : kKernels) {
       // One object per kernel, because devices report coverage and findings by the object's name.
       const std::string hash = Hasher().add(image_hash).add(kernel.symbol).hex();
-      code_.push_back(std::make_shared<const CodeObject>(CodeObject{kernel.name(), std::string(image), hash}));
+      code_.push_back(std::make_shared<const CodeObject>(
+          CodeObject{kernel.name(), std::string(image), hash, std::string(kernel.symbol)}));
     }
   }
 
