@@ -182,17 +182,17 @@ HWY_INLINE Doubles load_widened(const T* values) {
 // Calls visit(at, sum) for the vectors of `Groups` groups from `first` on.
 template <size_t Groups, class Visit>
 HWY_INLINE void sum_residuals(const RowSum& sum, size_t first, Visit visit) {
-  Doubles sums[Groups * kGroupVectors];
+  constexpr size_t kVectors = Groups * kGroupVectors;
+  Doubles sums[kVectors];
   for (Doubles& vector : sums) vector = all(0);
 #pragma GCC unroll 1
   for (const Residual& residual : sum.residuals) {
     const float* row = sum.rows + residual.index * sum.stride + first;
 #pragma GCC unroll 8
-    for (size_t v = 0; v < std::size(sums); ++v)
-      sums[v] = fused(all(residual.value), load_widened(row + v * kLanes), sums[v]);
+    for (size_t v = 0; v < kVectors; ++v) sums[v] = fused(all(residual.value), load_widened(row + v * kLanes), sums[v]);
   }
 #pragma GCC unroll 8
-  for (size_t v = 0; v < std::size(sums); ++v) visit(first + v * kLanes, sums[v]);
+  for (size_t v = 0; v < kVectors; ++v) visit(first + v * kLanes, sums[v]);
 }
 
 template <class Visit>
