@@ -13,6 +13,6 @@ DEVICE void scan(const gpu::ScanArguments& args) {
   if (difference != 0) global<char>(args.marks + workgroup_x()) = 1;
 }
 
-KERNEL(mark_chunks, gpu::ScanArguments, scan)
+KERNEL(mark_chunks, gpu::ScanArguments, scan, 16)
 
 }  // namespace attest::hip

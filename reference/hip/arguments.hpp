@@ -12,13 +12,27 @@ inline constexpr int kThreads = 128;  // in every workgroup
 inline constexpr int kEdge = 16;      // of the square that one matrix step covers
 inline constexpr int kStreamRows = 32;
 inline constexpr int kMaxLength = 1 << 30;
+inline constexpr int kRunBytes = 16;  // that a thread copies at once; also the gap that spreads rows over the banks
 
-// A workgroup owns this many rows of its result, and streams the other operand past them.
-constexpr int owned_rows(int wave_size) { return kThreads / wave_size * kEdge; }
+// How a kernel cuts up its operands, and the LDS that this takes.
+struct Tiling {
+  int wave_size;
+  int word_bytes;  // of an operand in LDS: 2 if all fit in one 16-bit format, else 8
 
-// Operands wait in LDS as doubles, or, for formats of up to 16 bits, as the 4-byte upper halves of doubles.
-constexpr int tile_columns(int word_bytes) { return 512 / word_bytes; }
-constexpr int tile_pitch(int word_bytes) { return tile_columns(word_bytes) + 4; }  // spreads rows over the banks
+  // A workgroup owns this many rows of its result, and streams the other operand past them.
+  constexpr int owned_rows() const { return kThreads / wave_size * kEdge; }
+  constexpr int columns() const { return word_bytes == 2 ? 128 : 64; }
+  // Two tiles of doubles in a stream would not fit in the 64 KiB of gfx942.
+  constexpr int slots() const { return word_bytes == 2 ? 2 : 1; }
+
+  constexpr int forward_lds() const { return row_bytes() * (owned_rows() + slots() * kStreamRows); }
+  constexpr int weights_lds() const { return forward_lds() + row_bytes() * owned_rows(); }
+  constexpr int product_lds() const {
+    return slots() * (row_bytes() * kStreamRows + (kStreamRows * int{sizeof(double)} + kRunBytes) * owned_rows());
+  }
+
+  constexpr int row_bytes() const { return columns() * word_bytes + kRunBytes; }
+};
 
 struct Format {
   int bytes;

@@ -61,8 +61,9 @@ class WeightWriter {
     const int column = key - args_.block.first_key;
     rows_.scale_and_cap(capped);
     Strip p = capped;
-    rows_.bias_and_mask(p, key);
+    rows_.add_bias(p, key);
     p.update([&](double score, int row, int) { return exp(score - stats_[row]) * gain_; });
+    rows_.mask(p, key, 0);
     Strip kept = p;
     rows_.drop(kept, key, true);
     write_strip(kept, args_.kept_p, share_, column);
@@ -95,8 +96,9 @@ DEVICE void weights(const WeightArguments& args) {
   struct Lds {
     Tile<Word, kOwnedRows> q;
     Tile<Word, kOwnedRows> d_o;
-    StreamTile<Word> stream;
+    StreamTile<Word> stream[kTiling<Word>.slots()];
   };
+  static_assert(sizeof(Lds) == kTiling<Word>.weights_lds());
   Lds& lds = *reinterpret_cast<Lds*>(dynamic_lds);
   const Share share(args.grid);
   const int first_query = args.block.first_query + share.first_row;
@@ -106,37 +108,58 @@ DEVICE void weights(const WeightArguments& args) {
 #pragma nounroll
     for (int column = 0; column < args.d_s.columns; column += kStreamRows) write_strip({}, args.d_s, share, column);
   }
-  const Span keys = rows.band.seen_by(first_query, kOwnedRows).within(args.block.first_key, args.g.columns);
+  // Each square that holds a visible score is written whole, so the products need no mask in either direction.
+  const Span keys =
+      rows.band.seen_by(first_query, kOwnedRows).in_whole(kOwnedRows).within(args.block.first_key, args.g.columns);
   if (keys.begin >= keys.end) return;
   OwnedRows<Word> q(lds.q, Rows(args.scores.q, share.head, rows.band.rows), first_query);
   OwnedRows<Word> d_o(lds.d_o, Rows(args.d_o, share.head, rows.band.rows), first_query);
   const Rows k(args.scores.k, share.head, rows.band.columns);
   const Rows v(args.v, share.head, rows.band.columns);
   const WeightWriter writer(args, share, rows);
+  OperandStream<Word> stream(lds.stream);
+  stream.announce(window(k, keys.begin));
 #pragma nounroll
-  for (int key = keys.first_tile(); key < keys.end; key += kStreamRows) {
-    const Strip scores = q.dot(k, key, lds.stream);
-    writer.write(scores, d_o.dot(v, key, lds.stream), key);
+  for (int key = keys.begin; key < keys.end; key += kStreamRows) {
+    const Strip scores = q.dot(k, key, stream, [&] { stream.announce(window(v, key)); });
+    const Strip gradient = d_o.dot(v, key, stream, [&] {
+      if (key + kStreamRows < keys.end) stream.announce(window(k, key + kStreamRows));
+    });
+    writer.write(scores, gradient, key);
   }
 }
 
-DEVICE Strip read_strip(const Array& block, Head head, int first_row, int first_column, bool transposed) {
-  Strip strip;
-  if (transposed) {
-    const double* cells = row_of(block, head, first_column + Strip::column(0)) + first_row + owned_row(0);
-    const int pitch = block.columns;
-    strip.update([&](double, int row, int i) { return cells[lane_offset(i) * pitch + owned_row(row) - owned_row(0)]; });
-  } else {
-    strip.update([&](double, int row, int i) {
-      return lane_cells(block, head, first_row + owned_row(row), first_column)[lane_offset(i)];
-    });
+// The weights of the owned rows for one tile of an operand, in squares that lie as they do in the block.
+class WeightTile {
+ public:
+  DEVICE void fill(const Array& block, Head head, int first_row, int first_column, bool transposed) {
+#pragma unroll
+    for (int i = 0; i < kSquares; ++i) {
+      const int row = first_row + i * kStreamRows;
+      const double* corner =
+          transposed ? row_of(block, head, first_column) + row : row_of(block, head, row) + first_column;
+      squares_[i].fill(reinterpret_cast<Address>(corner), block.columns * sizeof(double));
+    }
   }
-  return strip;
-}
+
+  DEVICE Fragment fragment(int first_column, bool transposed) const {
+    return squares_[wave_row() / kStreamRows].fragment(wave_row() % kStreamRows, first_column, transposed);
+  }
+
+ private:
+  static constexpr int kSquares = kOwnedRows / kStreamRows;
+  Tile<double, kStreamRows, kStreamRows> squares_[kSquares];
+};
 
 template <class Word>
 DEVICE void product(const ProductArguments& args) {
-  auto& stream = *reinterpret_cast<StreamTile<Word>*>(dynamic_lds);
+  struct Slot {
+    WeightTile weights;
+    StreamTile<Word> operand;
+  };
+  using Lds = Slot[kTiling<Word>.slots()];
+  static_assert(sizeof(Lds) == kTiling<Word>.product_lds());
+  Stream stream(*reinterpret_cast<Lds*>(dynamic_lds));
   const Share share(args.grid);
   const bool transposed = args.transposed != 0;
   const Band forward_band = Band::of(args.mask, share.head.batch);
@@ -146,9 +169,6 @@ DEVICE void product(const ProductArguments& args) {
   const Span columns =
       band.seen_by(first_row, kOwnedRows).within(first_column, transposed ? args.weights.rows : args.weights.columns);
   if (columns.begin >= columns.end) return;
-  Span visible[kLaneRows];
-#pragma unroll
-  for (int row = 0; row < kLaneRows; ++row) visible[row] = band.seen_by(first_row + owned_row(row));
 
   // Starting from the earlier blocks' sums lets all these loads fly at once; adding to them at the end would not.
   WeightedSum<Word> sums;
@@ -159,14 +179,21 @@ DEVICE void product(const ProductArguments& args) {
   for (int member = 0; member < group; ++member) {
     const Head head{share.head.batch, share.head.index * group + member};
     const Rows rows(args.operand, head, band.columns);
+    const auto contents = [&](int column) {
+      return [&, column](Slot& slot) {
+        slot.weights.fill(args.weights, head, share.first_row, column - first_column, transposed);
+        slot.operand.fill(rows, column, sums.first_column());
+      };
+    };
+    stream.announce(contents(columns.first_tile()));
 #pragma nounroll
     for (int column = columns.first_tile(); column < columns.end; column += kStreamRows) {
-      Strip strip = read_strip(args.weights, head, share.first_row, column - first_column, transposed);
-      sums.stage(rows, column, stream);
-      // Outside the band, the block holds what an earlier one left.
-      strip.update(
-          [&](double weight, int row, int i) { return visible[row].contains(column + Strip::column(i)) ? weight : 0; });
-      sums.add(strip, rows, stream);
+      const Slot& slot = stream.take(contents(column));
+      if (column + kStreamRows < columns.end) stream.announce(contents(column + kStreamRows));
+#pragma nounroll
+      for (int row = 0; row < kStreamRows; row += kEdge) {
+        sums.add(Panel<kEdge>{slot.weights.fragment(row, transposed)}, rows, slot.operand, row);
+      }
     }
   }
   sums.for_cells(args.sums, share.head, first_row, band.rows,

@@ -94,12 +94,12 @@ class Rows {
     return start_ + page * tensor.batch_stride + row % operand.page_size * tensor.row_stride;
   }
 
+  DEVICE bool is_paged() const { return operand.page_size != 0; }
+
   const Operand& operand;
   const int count;
 
  private:
-  DEVICE bool is_paged() const { return operand.page_size != 0; }
-
   Address start_;
   Address pages_ = 0;
 };

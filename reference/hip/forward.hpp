@@ -93,8 +93,9 @@ template <class Word>
 DEVICE void forward(const ForwardArguments& args) {
   struct Lds {
     Tile<Word, kOwnedRows> q;
-    StreamTile<Word> stream;
+    StreamTile<Word> stream[kTiling<Word>.slots()];
   };
+  static_assert(sizeof(Lds) == kTiling<Word>.forward_lds());
   Lds& lds = *reinterpret_cast<Lds*>(dynamic_lds);
   const Share share(args.grid);
   const ScoreRows rows(args.scores, share.head, args.grid.heads, share.first_row);
@@ -105,24 +106,38 @@ DEVICE void forward(const ForwardArguments& args) {
   const Span keys = rows.band.seen_by(share.first_row, kOwnedRows);
   Softmax softmax(value_of(args.sink, share.head));
   WeightedSum<Word> o;
+  OperandStream<Word> stream(lds.stream);
+  // Announces the first tile of K from `key` on that the block mask keeps, and returns where it starts.
+  const auto announce_keys = [&](int key) {
+    while (key < keys.end && !keeps_block(args.block_mask, share.head, share.first_row, key)) key += kStreamRows;
+    if (key < keys.end) stream.announce(window(k, key));
+    return key;
+  };
 
   // fp8 weights are rounded against the final maximum, which takes a sweep of its own.
   const bool rounds = args.scale_s.tensor.data != 0;
 #pragma nounroll
   for (int sweeps_left = rounds ? 1 : 0; sweeps_left >= 0; --sweeps_left) {
 #pragma nounroll
-    for (int key = keys.first_tile(); key < keys.end; key += kStreamRows) {
-      if (!keeps_block(args.block_mask, share.head, share.first_row, key)) continue;
-      Strip strip = q.dot(k, key, lds.stream);
+    for (int key = announce_keys(keys.first_tile()), next; key < keys.end; key = next) {
+      const auto values = window(v, key, o.first_column());
+      Strip strip = q.dot(k, key, stream, [&] {
+        if (sweeps_left == 0) stream.announce(values);
+      });
       rows.scale_and_cap(strip);
-      rows.bias_and_mask(strip, key);
+      rows.add_bias(strip, key);
+      rows.mask(strip, key, -kInfinity);
       softmax.raise(strip, o);
-      if (sweeps_left > 0) continue;
+      if (sweeps_left > 0) {
+        next = announce_keys(key + kStreamRows);
+        continue;
+      }
       softmax.exponentiate(strip);
       if (rounds) round_weights(strip, args);
       rows.drop(strip, key, workgroup_y() == 0);
-      o.stage(v, key, lds.stream);
-      o.add(strip, v, lds.stream);
+      const StreamTile<Word>& tile = stream.take(values);
+      next = announce_keys(key + kStreamRows);
+      o.add(strip, v, tile);
     }
   }
   write_results(args, share, rows, softmax, o);

@@ -3,17 +3,19 @@
 #include "forward.hpp"
 #include "results.hpp"
 
+// One form for each type in which operands can wait in LDS.
+#define TILED_KERNELS(name, Arguments, body, residents)       \
+  KERNEL(name##_bfloat16, Arguments, body<__bf16>, residents) \
+  KERNEL(name##_half, Arguments, body<_Float16>, residents)   \
+  KERNEL(name##_double, Arguments, body<double>, residents)
+
 namespace attest::hip {
 
-// The narrow kernels serve operands of up to 16 bits.
-KERNEL(forward_narrow, ForwardArguments, forward<uint32_t>)
-KERNEL(forward_wide, ForwardArguments, forward<double>)
-KERNEL(backward_rows, RowTermArguments, row_terms)
-KERNEL(backward_weights_narrow, WeightArguments, weights<uint32_t>)
-KERNEL(backward_weights_wide, WeightArguments, weights<double>)
-KERNEL(backward_product_narrow, ProductArguments, product<uint32_t>)
-KERNEL(backward_product_wide, ProductArguments, product<double>)
-KERNEL(store_result, StoreArguments, store_rows)
-KERNEL(fold_axis, FoldArguments, fold)
+TILED_KERNELS(forward, ForwardArguments, forward, 2)
+TILED_KERNELS(backward_weights, WeightArguments, weights, 3)
+TILED_KERNELS(backward_product, ProductArguments, product, 3)
+KERNEL(backward_rows, RowTermArguments, row_terms, 12)
+KERNEL(store_result, StoreArguments, store_rows, 16)
+KERNEL(fold_axis, FoldArguments, fold, 16)
 
 }  // namespace attest::hip

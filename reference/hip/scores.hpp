@@ -11,6 +11,7 @@ struct Span {
 
   DEVICE bool contains(int index) const { return index >= begin && index < end; }
   DEVICE Span within(int first, int count) const { return {max(begin, first), min(end, first + count)}; }
+  DEVICE Span in_whole(int step) const { return begin < end ? Span{begin & -step, (end + step - 1) & -step} : Span{}; }
   DEVICE int first_tile() const { return begin < end ? begin & -kStreamRows : end; }
 };
 
@@ -79,16 +80,22 @@ class ScoreRows {
     strip.update_in_turn([&](double score, int, int) { return args_.softcap * tanh(score / args_.softcap); });
   }
 
-  DEVICE void bias_and_mask(Strip& strip, int first_key) const {
-    if (args_.bias.data != 0 || args_.alibi) {
-      const double slope = args_.alibi ? alibi_slope(head_.index, heads_) : 0;
-      update_visible(strip, first_key, [&](double score, int query, int key) {
-        if (args_.bias.data != 0) score += element(args_.bias, head_, query, key);
-        return fma(key - query, slope, score);
-      });
-    }
-    strip.update([&](double score, int row, int index) {
-      return visible_[row].contains(first_key + Strip::column(index)) ? score : -kInfinity;
+  DEVICE void add_bias(Strip& strip, int first_key) const {
+    if (args_.bias.data == 0 && !args_.alibi) return;
+    const double slope = args_.alibi ? alibi_slope(head_.index, heads_) : 0;
+    update_visible(strip, first_key, [&](double score, int query, int key) {
+      if (args_.bias.data != 0) score += element(args_.bias, head_, query, key);
+      return fma(key - query, slope, score);
+    });
+  }
+
+  DEVICE void mask(Strip& strip, int first_key, double hidden) const {
+    bool is_cut = false;
+#pragma unroll
+    for (const Span& keys : visible_) is_cut |= first_key < keys.begin || first_key + kStreamRows > keys.end;
+    if (!any_lane(is_cut)) return;
+    strip.update([&](double value, int row, int index) {
+      return visible_[row].contains(first_key + Strip::column(index)) ? value : hidden;
     });
   }
 

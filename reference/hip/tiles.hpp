@@ -5,8 +5,9 @@
 
 namespace attest::hip {
 
-// This lane's row among those that the workgroup owns.
-DEVICE int owned_row(int index) { return static_cast<uint32_t>(thread_id()) / kWaveSize * kEdge + fragment_row(index); }
+// This wave's first row and this lane's rows, among those that the workgroup owns.
+DEVICE int wave_row() { return static_cast<uint32_t>(thread_id()) / kWaveSize * kEdge; }
+DEVICE int owned_row(int index) { return wave_row() + fragment_row(index); }
 
 // A wave's 16 rows of a matrix, held in registers.
 template <int kColumns>
@@ -47,107 +48,124 @@ struct Panel {
 
 using Strip = Panel<kStreamRows>;  // of scores or weights
 
-DEVICE double widen(double word) { return word; }
-DEVICE double widen(uint32_t word) { return from_high_word(word); }
+template <class Word>
+inline constexpr Tiling kTiling{kWaveSize, sizeof(Word)};
 
 template <class Word>
-inline constexpr int kTileColumns = tile_columns(sizeof(Word));
+inline constexpr int kTileColumns = kTiling<Word>.columns();
 
-template <class Word, int kRows>
+// Filling a tile only starts its copies; see Stream.
+template <class Word, int kRows, int kColumns = kTileColumns<Word>>
 class Tile {
  public:
   // Takes the window of `rows` that starts at this row and column. What lies outside them becomes 0 and is not read.
-  DEVICE void stage(const Rows& rows, int first_row, int first_column) {
+  DEVICE void fill(const Rows& rows, int first_row, int first_column) {
     const int column = first_column + own_column();
-    if (column >= rows.operand.columns) {
-      if (column < rows.operand.columns + kEdge) clear();
-    } else if (sizeof(Word) == 4 && rows.operand.vectorised) {
+    const bool vectorised = sizeof(Word) == 2 && rows.operand.vectorised;
+    if (vectorised && !rows.is_paged() && first_row + kRows <= rows.count && column < rows.operand.columns) {
+      return fill(rows.address(first_row) + first_column * sizeof(Word), rows.operand.tensor.row_stride);
+    }
+    if (column >= rows.operand.columns + 2 * kEdge) return;  // no product reaches this far
 #pragma nounroll
-      for (int row = 0; row < kRows; row += kStreamRows) stage_vectors(rows, first_row, row, column);
-    } else {
-      stage_elements(rows, first_row, column);
+    for (int row = own_row(); row < kRows; row += kRowStep) {
+      if (first_row + row >= rows.count || column >= rows.operand.columns) {
+        own_run(row) = 0;
+        continue;
+      }
+      const Address start = rows.address(first_row + row) + column * rows.operand.tensor.column_stride;
+      vectorised ? start_copy(own_run(row), start) : convert_run(row, rows.operand, start, column);
     }
   }
 
-  // For a product along the columns, whose order does not matter. This one has no bank conflicts.
-  DEVICE Fragment along_columns(int first_row, int first_column) const {
-    return gather(
-        [&](int row, int i) { return words_[first_row + fragment_row(row)][first_column + quarter() + 4 * i]; });
+  // Takes whole rows of aligned words.
+  DEVICE void fill(Address corner, int64_t row_stride) {
+    Address source = corner + own_row() * row_stride + own_column() * sizeof(Word);
+#pragma unroll
+    for (int row = 0; row < kRows; row += kRowStep, source += kRowStep * row_stride) {
+      start_copy(own_run(row + own_row()), source);
+    }
   }
 
-  DEVICE Fragment transposed(int first_row, int first_column) const {
-    return gather(
-        [&](int row, int i) { return words_[first_row + fragment_column(i)][first_column + fragment_row(row)]; });
-  }
-
- private:
-  // A thread stages a run of columns in every kRowStep-th row.
-  static constexpr int kRun = 8;
-  static constexpr uint32_t kRuns = kTileColumns<Word> / kRun;
-  static constexpr int kRowStep = kThreads / kRuns;
-  using Run = Vector<double, kRun>;
-
-  DEVICE static int own_row() { return thread_id() / kRuns; }
-  DEVICE static int own_column() { return thread_id() % kRuns * kRun; }
-
-  template <class Read>
-  DEVICE static Fragment gather(Read read) {
+  // Of the tile, or of its transpose.
+  DEVICE Fragment fragment(int first_row, int first_column, bool transposed = false) const {
+    const int row_step = transposed ? 1 : kPitch;
+    const int column_step = transposed ? kPitch : 1;
+    const Word* corner =
+        words_ + (first_row + fragment_row(0)) * row_step + (first_column + fragment_column(0)) * column_step;
     Fragment fragment;
 #pragma unroll
-    for (int i = 0; i < 4 * kLaneRows; ++i) fragment.rows[i / 4][i % 4] = widen(read(i / 4, i % 4));
+    for (int i = 0; i < 4 * kLaneRows; ++i) {
+      fragment.rows[i / 4][i % 4] = corner[(fragment_row(i / 4) - fragment_row(0)) * row_step +
+                                           (fragment_column(i % 4) - fragment_column(0)) * column_step];
+    }
     return fragment;
   }
 
-  DEVICE void put(int row, const Run& run) {
-    auto* words = static_cast<Word*>(__builtin_assume_aligned(&words_[row][own_column()], 16));
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) words[i] = sizeof(Word) == 4 ? Word(high_word(run[i])) : Word(run[i]);
-  }
+ private:
+  // A thread fills one run of columns in every kRowStep-th row.
+  static constexpr int kRun = kRunBytes / sizeof(Word);
+  static constexpr uint32_t kRuns = kColumns / kRun;
+  static constexpr int kRowStep = kThreads / kRuns;
+  static constexpr int kPitch = kColumns + kRun;
 
-  DEVICE void clear() {
-#pragma nounroll
-    for (int row = own_row(); row < kRows; row += kRowStep) put(row, 0);
-  }
+  DEVICE static int own_row() { return thread_id() / kRuns; }
+  DEVICE static int own_column() { return thread_id() % kRuns * kRun; }
+  DEVICE Run& own_run(int row) { return reinterpret_cast<Run&>(words_[row * kPitch + own_column()]); }
 
-  // All loads are issued before the first is used.
-  DEVICE void stage_vectors(const Rows& rows, int first_row, int tile_row, int column) {
-    constexpr int kLoads = kStreamRows / kRowStep;
-    Vector<uint32_t, kRun / 2> bits[kLoads] = {};
-#pragma unroll
-    for (int i = 0; i < kLoads; ++i) {
-      const int row = first_row + tile_row + own_row() + i * kRowStep;
-      if (row < rows.count) bits[i] = global<Vector<uint32_t, kRun / 2>>(rows.address(row) + 2 * column);
-    }
-    const auto convert = [&]<class T>(T) {
-#pragma unroll
-      for (int i = 0; i < kLoads; ++i) {
-        const auto floats = __builtin_convertvector(bit_cast<Vector<T, kRun>>(bits[i]), Vector<float, kRun>);
-        put(tile_row + own_row() + i * kRowStep, __builtin_convertvector(floats, Run));
-      }
-    };
-    rows.operand.tensor.format.mantissa_bits == 7 ? convert(__bf16{}) : convert(_Float16{});
-  }
-
-  DEVICE void stage_elements(const Rows& rows, int first_row, int column) {
-    const Tensor& tensor = rows.operand.tensor;
+  DEVICE void convert_run(int row, const Operand& operand, Address start, int column) {
+    const Tensor& tensor = operand.tensor;
 #pragma nounroll
-    for (int row = own_row(); row < kRows; row += kRowStep) {
-      put(row, 0);
-      if (first_row + row >= rows.count) continue;
-      const Address start = rows.address(first_row + row) + column * tensor.column_stride;
-#pragma nounroll
-      for (int i = 0; i < min(kRun, rows.operand.columns - column); ++i) {
-        const double value = load(tensor.format, start + i * tensor.column_stride);
-        words_[row][own_column() + i] = sizeof(Word) == 4 ? Word(high_word(value)) : Word(value);
-      }
+    for (int i = 0; i < kRun; ++i) {
+      const double value = column + i < operand.columns ? load(tensor.format, start + i * tensor.column_stride) : 0;
+      // CDNA cannot narrow a double to 16 bits in one step. Both steps are exact.
+      words_[row * kPitch + own_column() + i] = sizeof(Word) == 2 ? Word(float(value)) : Word(value);
     }
   }
 
-  alignas(16) Word words_[kRows][tile_pitch(sizeof(Word))];
+  alignas(kRunBytes) Word words_[kRows * kPitch];
 };
 
 template <class Word>
 using StreamTile = Tile<Word, kStreamRows>;
+
+// Slots of LDS that the workgroup fills and reads in turn. With two, the next is filled while the last is read.
+// Each `take` must follow an `announce` of the same contents, and one of the two calls `fill` with a slot.
+template <class Slot, int kSlots>
+class Stream {
+ public:
+  DEVICE explicit Stream(Slot (&slots)[kSlots]) : slots_(slots) {}
+
+  template <class Fill>
+  DEVICE void announce(Fill fill) {
+    if constexpr (kSlots == 2) fill(slots_[current_ ^ 1]);
+  }
+
+  // Completes the workgroup's other copies too.
+  template <class Fill>
+  DEVICE const Slot& take(Fill fill) {
+    if constexpr (kSlots == 2) {
+      current_ ^= 1;
+    } else {
+      barrier();
+      fill(slots_[0]);
+    }
+    await_copies();
+    barrier();
+    return slots_[current_];
+  }
+
+ private:
+  Slot* const slots_;
+  int current_ = 0;
+};
+
+template <class Word>
+using OperandStream = Stream<StreamTile<Word>, kTiling<Word>.slots()>;
+
+// What fills a tile of an OperandStream.
+DEVICE auto window(const Rows& rows, int first_row, int first_column = 0) {
+  return [=, &rows](auto& tile) { tile.fill(rows, first_row, first_column); };
+}
 
 // The rows of an operand that the workgroup owns. They stay in LDS if they fit, and are staged in pieces if not.
 template <class Word>
@@ -156,24 +174,28 @@ class OwnedRows {
   DEVICE OwnedRows(Tile<Word, kOwnedRows>& tile, const Rows& rows, int first_row)
       : tile_(tile), rows_(rows), first_row_(first_row) {}
 
-  // The dot product of each with each of the kStreamRows rows of `other` from `first`.
-  DEVICE Strip dot(const Rows& other, int first, StreamTile<Word>& stream) {
+  // The dot product of each with each of the kStreamRows rows of `other` from `first`, whose first window has been
+  // announced. Calls `announce_next` as soon as the stream is free for what follows.
+  template <class Announce>
+  DEVICE Strip dot(const Rows& other, int first, OperandStream<Word>& stream, Announce announce_next) {
     const int columns = rows_.operand.columns;
-    const int wave_row = owned_row(0) - fragment_row(0);
     Strip sums;
 #pragma nounroll
     for (int column = 0; column < columns; column += kTileColumns<Word>) {
-      barrier();
-      if (!staged_) tile_.stage(rows_, first_row_, column);
-      stream.stage(other, first, column);
-      barrier();
-      const int width = min(columns - column, kTileColumns<Word>);
+      if (!staged_) {
+        barrier();
+        tile_.fill(rows_, first_row_, column);
+      }
+      const StreamTile<Word>& piece = stream.take(window(other, first, column));
+      const int next = column + kTileColumns<Word>;
+      next < columns ? stream.announce(window(other, first, next)) : announce_next();
+      const int width = min(columns, next) - column;
 #pragma nounroll
       for (int step = 0; step < width; step += kEdge) {
-        const Fragment left = tile_.along_columns(wave_row, step);
+        const Fragment left = tile_.fragment(wave_row(), step);
 #pragma unroll
         for (int i = 0; i < Strip::kFragments; ++i) {
-          multiply_add(sums.fragments[i], left, stream.along_columns(i * kEdge, step));
+          multiply_add(sums.fragments[i], left, piece.fragment(i * kEdge, step));
         }
       }
     }
@@ -193,20 +215,17 @@ template <class Word>
 struct WeightedSum : Panel<kTileColumns<Word>> {
   DEVICE static int first_column() { return workgroup_y() * kTileColumns<Word>; }
 
-  DEVICE static void stage(const Rows& rows, int first, StreamTile<Word>& stream) {
-    barrier();
-    stream.stage(rows, first, first_column());
-    barrier();
-  }
-
-  // Adds the rows that were staged.
-  DEVICE void add(const Strip& weights, const Rows& rows, const StreamTile<Word>& stream) {
+  // Adds the rows of a tile from `first_row`, as many as there are weights.
+  template <int kCount>
+  DEVICE void add(const Panel<kCount>& weights, const Rows& rows, const StreamTile<Word>& tile, int first_row = 0) {
 #pragma unroll
     for (int target = 0; target < this->kFragments; ++target) {
-      if (first_column() + target * kEdge >= rows.operand.columns) break;
+      // Two fragments go without a branch, so that the loads of one overlap the products of the other.
+      if (target % 2 == 0 && first_column() + target * kEdge >= rows.operand.columns) break;
 #pragma unroll
-      for (int i = 0; i < Strip::kFragments; ++i) {
-        multiply_add(this->fragments[target], weights.fragments[i], stream.transposed(i * kEdge, target * kEdge));
+      for (int i = 0; i < weights.kFragments; ++i) {
+        multiply_add(this->fragments[target], weights.fragments[i],
+                     tile.fragment(target * kEdge, first_row + i * kEdge, true));
       }
     }
   }

@@ -19,7 +19,11 @@ class ReferenceEngine : public testing::TestWithParam<std::string> {
   }
 
   Outcome expect_pass(const Blueprint& blueprint, const Scrutiny& scrutiny = {}) {
-    Outcome outcome = runner_->run(build_case(blueprint), scrutiny);
+    return expect_pass(build_case(blueprint), scrutiny);
+  }
+
+  Outcome expect_pass(const Case& spec, const Scrutiny& scrutiny) {
+    Outcome outcome = runner_->run(spec, scrutiny);
     EXPECT_EQ(name_of(outcome.verdict), "pass") << outcome.reason;
     for (const Finding& finding : outcome.findings) ADD_FAILURE() << finding.summary << "\n" << finding.detail;
     return outcome;
@@ -62,6 +66,24 @@ TEST_P(ReferenceEngine, KeepsFp64PrecisionThroughEveryScoreModifier) {
   }
 }
 
+TEST_P(ReferenceEngine, StreamsWideHeadsAndMixedTypesWithoutARace) {
+  for (const Features pass : {Features{}, Features{Feature::Backward}}) {
+    for (const DataType v_type : {DataType::BFloat16, DataType::Half}) {
+      Blueprint blueprint = small(pass | Features{Feature::Padded}, DataType::BFloat16);
+      blueprint.q_heads = 2;
+      blueprint.k_heads = blueprint.v_heads = 1;
+      blueprint.keys = {70, 40};
+      blueprint.qk_dim = 264;
+      blueprint.v_dim = 136;
+      Case spec = build_case(blueprint);
+      for (Tensor& tensor : spec.graph.tensors) {
+        if (tensor.name == "v") tensor.type = v_type;
+      }
+      expect_pass(spec, Scrutiny::full());
+    }
+  }
+}
+
 TEST_P(ReferenceEngine, SumsBiasGradientsAcrossBlocksAlongEachAxis) {
   for (int axis = 0; axis < 4; ++axis) {
     Blueprint blueprint =
@@ -84,7 +106,7 @@ TEST_P(ReferenceEngine, SkipsMaskedTilesAndNeedsMemoryLinearInTheLength) {
   for (const Scratch& scratch : runner_->engine().plan(resolve(build_case(blueprint)), nullptr, {}).scratch) {
     bytes += scratch.bytes.size();
   }
-  EXPECT_LT(bytes, 1.1 * 0x1p30);
+  EXPECT_LT(bytes, 0.3 * 0x1p30);
 }
 
 INSTANTIATE_TEST_SUITE_P(, ReferenceEngine, testing::Values("gfx942", "gfx950"),

@@ -8,7 +8,9 @@
 namespace attest::reference {
 namespace {
 
-constexpr double kBlockBudget = 0x1p30;  // bytes, for P and G
+// Each block loads and stores the sums once more, so large ones are faster.
+constexpr double kLargestEdge = 4096;
+constexpr double kBlockBudget = 0x1p32;  // bytes, for P and G
 
 void store_largest(Planner& planner, const Array& values, Port port) {
   if (!planner.wants(port)) return;
@@ -101,8 +103,7 @@ class BackwardPass {
     call.bind(args.kept_p, kept_p_);
     call.bind(args.g, g_);
     if (d_s_) call.bind(args.d_s, *d_s_);
-    planner_.launch("backward_weights", call,
-                    {block_[0], block_[1], block_[2], 1, 2 * planner_.owned_rows() + hip::kStreamRows});
+    planner_.launch("backward_weights", call, {block_[0], block_[1], block_[2], 1, planner_.tiling().weights_lds()});
   }
 
   void add_product(const hip::Block& block, const Array& weights, Port operand, const Array& sums) {
@@ -115,7 +116,8 @@ class BackwardPass {
     call.bind(args.operand, operand);
     call.bind(args.sums, sums);
     planner_.launch("backward_product", call,
-                    {sums.shape[0], sums.shape[1], block_[args.transposed ? 3 : 2], sums.shape[3], hip::kStreamRows});
+                    {sums.shape[0], sums.shape[1], block_[args.transposed ? 3 : 2], sums.shape[3],
+                     planner_.tiling().product_lds()});
   }
 
   void add_bias_gradient(const hip::Block& block) {
@@ -144,7 +146,7 @@ class BackwardPass {
 
 int64_t largest_block(const Problem& problem) {
   const double edge = std::sqrt(kBlockBudget / (2 * sizeof(double)) / problem.batches / problem.q_heads);
-  return std::max<int64_t>(1, static_cast<int64_t>(edge) / kBlockStep) * kBlockStep;
+  return std::max<int64_t>(1, static_cast<int64_t>(std::min(edge, kLargestEdge)) / kBlockStep) * kBlockStep;
 }
 
 void plan_forward(Planner& planner) {
@@ -169,8 +171,7 @@ void plan_forward(Planner& planner) {
   call.bind(args.max, max);
   call.bind(args.sum_exp, sum_exp);
   call.bind(args.largest_weight, largest_weight);
-  planner.launch("forward", call,
-                 {o.shape[0], o.shape[1], o.shape[2], o.shape[3], planner.owned_rows() + hip::kStreamRows});
+  planner.launch("forward", call, {o.shape[0], o.shape[1], o.shape[2], o.shape[3], planner.tiling().forward_lds()});
 
   planner.store(o, Port::O);
   planner.store(stats, Port::Stats, -INFINITY);

@@ -35,6 +35,16 @@ SparseBuffer table_of_lengths(const Problem& problem) {
   return bytes;
 }
 
+// The narrowest type that holds every operand exactly. Both 16-bit formats hold all of fp8.
+DataType tile_type_for(const Problem& problem) {
+  std::set<DataType> types;
+  for (const Port port : {Port::Q, Port::K, Port::V, Port::DO}) {
+    if (problem.has(port) && size_of(problem.layout(port).type) > 1) types.insert(problem.layout(port).type);
+  }
+  if (types.empty()) return DataType::Half;
+  return types.size() == 1 && size_of(*types.begin()) == 2 ? *types.begin() : DataType::Double;
+}
+
 }  // namespace
 
 int64_t longest(const std::vector<int64_t>& lengths) {
@@ -45,11 +55,9 @@ Planner::Planner(const Problem& problem, const Sample& sample, std::shared_ptr<c
     : problem_(problem),
       sample_(sample),
       code_(std::move(code)),
-      owned_rows_(hip::owned_rows(wave_size)),
+      tile_type_(tile_type_for(problem)),
+      tiling_{wave_size, size_of(tile_type_)},
       per_query_{problem.batches, problem.q_heads, longest(problem.queries), 1} {
-  for (const Port port : {Port::Q, Port::K, Port::V, Port::DO}) {
-    if (problem.has(port) && size_of(problem.layout(port).type) > 2) word_bytes_ = 8;
-  }
   plan_.scratch.push_back({"lengths", table_of_lengths(problem), false});
 }
 
@@ -74,7 +82,7 @@ Array Planner::new_result(Port port) {
 }
 
 hip::Grid Planner::grid_of(const Work& work) const {
-  return {static_cast<uint32_t>(divide_up(work.rows, owned_rows_)), static_cast<uint32_t>(work.heads)};
+  return {static_cast<uint32_t>(divide_up(work.rows, tiling_.owned_rows())), static_cast<uint32_t>(work.heads)};
 }
 
 std::vector<Dim3> Planner::sampled_workgroups(const Work& work, const Dim3& grid) const {
@@ -82,8 +90,8 @@ std::vector<Dim3> Planner::sampled_workgroups(const Work& work, const Dim3& grid
   std::set<Dim3> workgroups;
   for (const RowRange& range : sample_) {
     const int64_t head = range.batch * work.heads + range.head / (problem_.q_heads / work.heads);
-    const int64_t begin = problem_.is_backward() ? 0 : range.begin / owned_rows_;
-    const int64_t end = problem_.is_backward() ? tiles : std::min(tiles, divide_up(range.end, owned_rows_));
+    const int64_t begin = problem_.is_backward() ? 0 : range.begin / tiling_.owned_rows();
+    const int64_t end = problem_.is_backward() ? tiles : std::min(tiles, divide_up(range.end, tiling_.owned_rows()));
     for (int64_t tile = begin; tile < end; ++tile) {
       for (uint32_t y = 0; y < grid[1]; ++y)
         workgroups.insert({static_cast<uint32_t>((head + 1) * tiles - 1 - tile), y, 0});
@@ -94,10 +102,10 @@ std::vector<Dim3> Planner::sampled_workgroups(const Work& work, const Dim3& grid
 
 void Planner::add(const std::string& kernel, Launch launch, const Work& work) {
   launch.code = code_;
-  launch.symbol = kernel + (work.lds_rows == 0 ? "" : word_bytes_ == 4 ? "_narrow" : "_wide");
+  launch.symbol = work.lds_bytes == 0 ? kernel : fmt::format("{}_{}", kernel, name_of(tile_type_));
   launch.grid = {checked_workgroups(1.0 * work.batches * work.heads * grid_of(work).tiles),
-                 static_cast<uint32_t>(divide_up(work.columns, hip::tile_columns(word_bytes_))), 1};
-  launch.dynamic_lds_bytes = work.lds_rows * hip::tile_pitch(word_bytes_) * word_bytes_;
+                 static_cast<uint32_t>(divide_up(work.columns, tiling_.columns())), 1};
+  launch.dynamic_lds_bytes = work.lds_bytes;
   launch.workgroups = sampled_workgroups(work, launch.grid);
   plan_.launches.push_back(std::move(launch));
 }

@@ -14,7 +14,7 @@ struct Work {
   int64_t heads = 0;
   int64_t rows = 0;
   int64_t columns = 1;
-  int lds_rows = 0;  // of operand tiles; a kernel that has some comes in a narrow and a wide form
+  int lds_bytes = 0;  // a kernel that needs some comes in one form for each type of tile
 };
 
 // A box of elements within an array.
@@ -30,7 +30,7 @@ class Planner {
 
   const Problem& problem() const { return problem_; }
   BufferId lengths() const { return BufferId::scratch(0); }
-  int owned_rows() const { return owned_rows_; }
+  const hip::Tiling& tiling() const { return tiling_; }
   bool wants(Port port) const;
 
   Array new_array(const std::string& name, const Index4& shape);
@@ -61,8 +61,8 @@ class Planner {
   const Problem& problem_;
   const Sample& sample_;
   std::shared_ptr<const CodeObject> code_;
-  int owned_rows_;
-  int word_bytes_ = 4;
+  DataType tile_type_;
+  hip::Tiling tiling_;
   Index4 per_query_;
   Plan plan_;
 };
