@@ -24,11 +24,13 @@ constexpr uint64_t kNever = UINT64_MAX;
 uint64_t default_wave_budget(std::span<const Binding> bindings) {
   constexpr double kFloor = 1 << 18;
   constexpr double kPerByte = 16;
+  constexpr double kNarrowestRow = 16;  // bytes; a kernel pays for a whole tile, however few columns there are
   constexpr double kLargestPlainBuffer = 1 << 20;
   double bytes = 0;
   for (const Binding& binding : bindings) {
     if (const Layout* layout = binding.layout) {
-      bytes += static_cast<double>(size_of(layout->type)) * layout->shape[1] * layout->shape[2] * layout->shape[3];
+      const double row = std::max(static_cast<double>(size_of(layout->type)) * layout->shape[3], kNarrowestRow);
+      bytes += row * layout->shape[1] * layout->shape[2];
     } else {
       bytes += std::min<double>(binding.bytes->size(), kLargestPlainBuffer);
     }

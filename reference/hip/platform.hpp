@@ -27,7 +27,7 @@ DEVICE T& global(Address address) {
   return *(T*)(__attribute__((address_space(1))) T*)address;
 }
 
-using Run = Vector<uint32_t, kRunBytes / 4>;
+using Run [[gnu::may_alias]] = Vector<uint32_t, kRunBytes / 4>;
 
 struct Fragment {
   Vector<double, 4> rows[kLaneRows];

@@ -68,10 +68,9 @@ class Tile {
     if (column >= rows.operand.columns + 2 * kEdge) return;  // no product reaches this far
 #pragma nounroll
     for (int row = own_row(); row < kRows; row += kRowStep) {
-      if (first_row + row >= rows.count || column >= rows.operand.columns) {
-        own_run(row) = 0;
-        continue;
-      }
+      const bool is_live = first_row + row < rows.count && column < rows.operand.columns;
+      if (!is_live || !vectorised) own_run(row) = 0;
+      if (!is_live) continue;
       const Address start = rows.address(first_row + row) + column * rows.operand.tensor.column_stride;
       vectorised ? start_copy(own_run(row), start) : convert_run(row, rows.operand, start, column);
     }
@@ -115,8 +114,8 @@ class Tile {
   DEVICE void convert_run(int row, const Operand& operand, Address start, int column) {
     const Tensor& tensor = operand.tensor;
 #pragma nounroll
-    for (int i = 0; i < kRun; ++i) {
-      const double value = column + i < operand.columns ? load(tensor.format, start + i * tensor.column_stride) : 0;
+    for (int i = 0; i < min(kRun, operand.columns - column); ++i) {
+      const double value = load(tensor.format, start + i * tensor.column_stride);
       // CDNA cannot narrow a double to 16 bits in one step. Both steps are exact.
       words_[row * kPitch + own_column() + i] = sizeof(Word) == 2 ? Word(float(value)) : Word(value);
     }

@@ -95,6 +95,13 @@ TEST_P(ReferenceEngine, SumsBiasGradientsAcrossBlocksAlongEachAxis) {
   }
 }
 
+TEST_P(ReferenceEngine, IsNotTakenForHungOnManyKeysOfOneColumn) {
+  Blueprint blueprint{
+      .features = {Feature::DropoutPhilox}, .max_queries = 16, .max_keys = 8000, .qk_dim = 1, .v_dim = 1};
+  blueprint.attributes.dropout_probability = 0.25;
+  expect_pass(blueprint);
+}
+
 TEST_P(ReferenceEngine, SkipsMaskedTilesAndNeedsMemoryLinearInTheLength) {
   Blueprint blueprint{.max_queries = 1 << 17, .max_keys = 1 << 17, .qk_dim = 8, .v_dim = 8};
   blueprint.attributes = {.left_bound = 40, .right_bound = 0};
