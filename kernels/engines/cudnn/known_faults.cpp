@@ -8,6 +8,8 @@ namespace {
 
 using enum Port;
 
+constexpr int64_t kInt32Range = int64_t{1} << 31;
+
 template <class Test>
 bool any_of(const Problem& problem, std::initializer_list<Port> ports, Test test) {
   return std::any_of(ports.begin(), ports.end(), [&](Port port) { return problem.has(port) && test(port); });
@@ -22,6 +24,25 @@ bool has_pad_rows(const Problem& problem, Port port) {
   const Layout& layout = problem.layout(port);
   return std::any_of(layout.lengths.begin(), layout.lengths.end(),
                      [&](int64_t rows) { return rows < layout.shape[2]; });
+}
+
+bool is_larger(const Problem& problem, std::initializer_list<Port> ports, int64_t elements) {
+  return any_of(problem, ports, [&](Port port) { return problem.layout(port).span > elements; });
+}
+
+bool has_far_rows(const Layout& layout) {
+  const int64_t rows = layout.storage == Storage::Paged ? layout.page_size : layout.shape[2];
+  return static_cast<double>(rows - 1) * layout.strides[2] >= kInt32Range;
+}
+
+bool mixes_offset_types(const Problem& problem) {
+  const auto has_offsets_of = [&](DataType type) {
+    return any_of(problem, {Q, K, V, O, DO, DQ, DK, DV}, [&](Port port) {
+      const std::optional<Uid>& offsets = problem.tensor(port).ragged_offset;
+      return offsets && problem.graph().find(*offsets)->type == type;
+    });
+  };
+  return has_offsets_of(DataType::Int32) && has_offsets_of(DataType::Int64);
 }
 
 bool is_misaligned(const Problem& problem) {
@@ -89,11 +110,29 @@ constexpr KnownFault kKnownFaults[] = {
      [](const Problem& p) { return p.max_queries == 1 && has_zero(p.queries); }},
     {"scale-sign", "a scale of 0 or less can turn masked scores into NaN",
      [](const Problem& p) { return p.scale <= 0; }},
-    {"decode-stats", "with one query and grouped heads, the head stride of a ragged Stats is ignored",
+    {"decode-stats", "with one query and grouped heads, a ragged Stats, Max or Sum_exp is not all written",
      [](const Problem& p) {
        return p.max_queries == 1 && p.q_heads > std::min(p.k_heads, p.v_heads) &&
-              is_stored(p, Stats, Storage::Ragged) && p.layout(Stats).strides[1] != 1;
+              any_of(p, {Stats, Max, SumExp}, [&](Port port) { return is_stored(p, port, Storage::Ragged); });
      }},
+    {"decode-backward", "with one query, the backward pass ignores the head stride of Stats",
+     [](const Problem& p) { return p.is_backward() && p.max_queries == 1 && p.layout(Stats).strides[1] > 1; }},
+    {"backward-offsets", "the backward pass counts the elements of O, dO and dQ in 32 bits",
+     [](const Problem& p) {
+       return p.is_backward() && (is_larger(p, {O, DO}, kInt32Range) || is_larger(p, {DQ}, 2 * kInt32Range));
+     }},
+    {"forward-offsets", "some forward kernels count the elements before a row in 32 bits",
+     [](const Problem& p) {
+       return !p.is_backward() && any_of(p, {Q, K, V}, [&](Port port) { return has_far_rows(p.layout(port)); });
+     }},
+    {"ragged-strides", "some kernels cut the strides of a ragged tensor to 32 bits",
+     [](const Problem& p) {
+       return any_of(p, {Q, K, V, O, DK, DV}, [&](Port port) {
+         const Index4& strides = p.layout(port).strides;
+         return is_stored(p, port, Storage::Ragged) && std::max(strides[1], strides[2]) >= kInt32Range;
+       });
+     }},
+    {"offset-types", "INT32 ragged offsets beside INT64 ones are misread", mixes_offset_types},
 };
 
 SparseBuffer without_nan(const SparseBuffer& poisoned, DataType type) {
