@@ -57,6 +57,13 @@ def test_pytorch_passes_a_campaign_on_both_cpu_backends(attest):
     assert fuzz(attest, adapter("pytorch"), 30)["counts"]["pass"] > 20
 
 
+def test_pytorch_declines_its_known_faults_on_request(attest):
+    block = {"type": ["half"], "head_size": [8, 13], "lengths": [4], "right_bound": [None]}
+    assert [answer.get("declined") for answer in record(attest, adapter("pytorch"), **block)] == [None, None]
+    careful = record(attest, adapter("pytorch", "--avoid-known-faults"), **block)
+    assert [answer.get("declined") for answer in careful] == [None, "strides"]
+
+
 def test_a_diff_of_two_pytorch_backends_judges_what_moved_and_what_was_lost(attest):
     flags = space(attest, lengths=[[4, 9]], head_size=[16, [32, 16]], left_bound=[None, 3], right_bound=[0])
     math, flash = (adapter("pytorch", "--backend", name) for name in ("math", "flash"))
