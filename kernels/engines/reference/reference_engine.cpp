@@ -45,7 +45,8 @@ class ReferenceEngine : public Engine {
       // Devices report coverage and findings by the object's name.
       const KernelProfile& profile = profiles_.emplace_back(profile_of(direction));
       code_.push_back(std::make_shared<const CodeObject>(
-          CodeObject{profile.name, std::string(image), Hasher().add(hash_).add(profile.name).hex()}));
+          CodeObject{profile.name, std::string(image), Hasher().add(hash_).add(profile.name).hex(),
+                     direction == Direction::Forward ? "forward" : "backward"}));
     }
   }
 
