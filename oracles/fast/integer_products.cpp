@@ -45,8 +45,8 @@ void add_residuals(std::span<const double> rests, std::vector<Residual>& residua
 }
 
 template <class T>
-void prefetch(std::span<const T> values) {
-  for (size_t at = 0; at < values.size(); at += kPanelWidth<T>) __builtin_prefetch(&values[at], 0, 2);
+void prefetch_chunk(const T* first) {
+  for (int64_t at = 0; at < kChunk; at += kPanelWidth<T>) __builtin_prefetch(first + at, 0, 2);
 }
 
 }  // namespace
@@ -127,8 +127,8 @@ void IntegerProducts::multiply_chunk(double factor, int64_t first_key, int64_t k
   const int64_t chunk = first_key / kChunk * depth;
   for (int64_t row = 0; row < left.rows(); ++row) {
     // The hardware foresees neither the next chunk's columns, which are read at random, nor the next rows' results.
-    for (int64_t x = row; x < depth; x += left.rows()) prefetch<float>(key_columns_[chunk + depth + x]);
-    if (row + 2 < left.rows()) prefetch<double>(result[row + 2].subspan(first_column, keys));
+    for (int64_t x = row; x < depth; x += left.rows()) prefetch_chunk(key_columns_[chunk + depth + x].data());
+    if (row + 2 < left.rows()) prefetch_chunk(&result[row + 2][first_column]);
     kernels.join_products(
         {.whole = whole_products_[row].data(),
          .unit = left_.units()[row],

@@ -60,9 +60,6 @@ class Tile {
   HWY_INLINE void run() {
     for_each_sum([&](Vector& sum, int64_t at)
                      HWY_ATTR { sum = block_.accumulate ? hn::LoadU(kTag, block_.result + at) : hn::Zero(kTag); });
-    // The next rows' sums, which in a transposed product come from far out in the caches.
-    for_each_sum([&](Vector&, int64_t at)
-                     HWY_ATTR { __builtin_prefetch(block_.result + at + Rows * block_.result_stride); });
     if constexpr (Kind == Form::WithMovement) {
       for (int64_t k = 0; k < block_.depth; k += kMovementDepth) {
         add_products(k, std::min(k + kMovementDepth, block_.depth));
@@ -83,8 +80,11 @@ class Tile {
   static constexpr hn::ScalableTag<T> kTag{};
   static constexpr int64_t kStep = hn::MaxLanes(kTag);
 
-  // They lie in a cache line for each step of the depth, and each tile of these rows asks for a share.
-  HWY_INLINE void prefetch_next_rows(int64_t column) const {
+  // Their sums come from far out in the caches. So do their factors, a line for each step of the depth, of which each
+  // tile of these rows asks for a share.
+  HWY_INLINE void prefetch_next_rows(int64_t column) {
+    for_each_sum([&](Vector&, int64_t at)
+                     HWY_ATTR { __builtin_prefetch(block_.result + at + Rows * block_.result_stride); });
     constexpr int64_t kShare = kMostBlockRows * Vectors * kStep / 128;  // all of them, at the usual head size
     const int64_t first = column / (Vectors * kStep) * kShare;
     for (int64_t k = first; k < std::min(first + kShare, block_.depth); ++k) {
@@ -179,7 +179,7 @@ HWY_INLINE Doubles load_widened(const T* values) {
   return hn::PromoteTo(kDoubles, hn::LoadU(hn::Rebind<T, decltype(kDoubles)>(), values));
 }
 
-// Calls visit(at, sum) for the vectors of `Groups` groups from `first` on.
+// Calls visit(at, sum), in order, for the vectors of `Groups` groups from `first` on.
 template <size_t Groups, class Visit>
 HWY_INLINE void sum_residuals(const RowSum& sum, size_t first, Visit visit) {
   constexpr size_t kVectors = Groups * kGroupVectors;
@@ -196,7 +196,7 @@ HWY_INLINE void sum_residuals(const RowSum& sum, size_t first, Visit visit) {
 }
 
 template <class Visit>
-HWY_INLINE void for_each_residual_sum(const RowSum sum, size_t count, Visit visit) {
+HWY_INLINE void for_each_residual_sum(const RowSum& sum, size_t count, Visit visit) {
   size_t first = 0;
   for (; first + kGroup < count; first += 2 * kGroup) sum_residuals<2>(sum, first, visit);
   if (first < count) sum_residuals<1>(sum, first, visit);
@@ -208,13 +208,18 @@ inline void sum_rows(const RowSum& sum, std::span<double> result) {
   });
 }
 
-inline void join_products(const ProductParts& shared, std::span<double> result) {
-  for_each_residual_sum(shared.own_residuals, result.size(), [parts = shared, result](size_t at, Doubles own) HWY_ATTR {
+inline void join_products(const ProductParts& parts, std::span<double> result) {
+  // In locals, which no store can change.
+  const int32_t* const whole = parts.whole;
+  const double* const key_units = parts.key_units;
+  const double* of_key = parts.key_residuals;
+  const Doubles unit = all(parts.unit);
+  const Doubles factor = all(parts.factor);
+  for_each_residual_sum(parts.own_residuals, result.size(), [&](size_t at, Doubles own) HWY_ATTR {
     double of_keys[kLanes];
-    for (size_t lane = 0; lane < kLanes; ++lane) of_keys[lane] = parts.key_residuals[(at + lane) * kKeyResidualStride];
-    const Doubles whole = load_widened(parts.whole + at) * hn::LoadU(kDoubles, parts.key_units + at);
-    const Doubles sum = fused(whole, all(parts.unit), own + hn::LoadU(kDoubles, of_keys));
-    hn::StoreU(sum * all(parts.factor), kDoubles, result.data() + at);
+    for (size_t lane = 0; lane < kLanes; ++lane, of_key += kKeyResidualStride) of_keys[lane] = *of_key;
+    const Doubles in_units = load_widened(whole + at) * hn::LoadU(kDoubles, key_units + at);
+    hn::StoreU(fused(in_units, unit, own + hn::LoadU(kDoubles, of_keys)) * factor, kDoubles, result.data() + at);
   });
 }
 
