@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "attest/reference/random.hpp"
 
@@ -40,7 +39,7 @@ Sample forward_rows(const Problem& problem, const std::vector<int64_t>& batches,
 
 // dK and dV sum over every row of their head groups.
 Sample backward_group(const Problem& problem, int64_t batch, Random& random) {
-  const int64_t group = std::lcm(problem.q_heads / problem.k_heads, problem.q_heads / problem.v_heads);
+  const int64_t group = problem.head_group_size();
   const int64_t first_head = group * random.between(0, problem.q_heads / group - 1);
   Sample sample;
   for (int64_t head = first_head; head < first_head + group; ++head)

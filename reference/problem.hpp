@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -44,6 +45,8 @@ struct Problem {
 
   int64_t k_head_of(int64_t q_head) const { return q_head / (q_heads / k_heads); }
   int64_t v_head_of(int64_t q_head) const { return q_head / (q_heads / v_heads); }
+  // The fewest neighbouring query heads that share no K or V head with any other.
+  int64_t head_group_size() const { return q_heads / std::gcd(k_heads, v_heads); }
   KeyRange visible_keys(int64_t batch, int64_t query) const { return band.visible(query, queries[batch], keys[batch]); }
   std::vector<Port> ports(Role role) const;  // the ones in use
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <numeric>
 
 #include "attest/oracles/oracle.hpp"
 #include "attest/reference/error.hpp"
@@ -78,7 +77,7 @@ void add_suspect(const Problem& problem, Port port, const Suspect& suspect, Samp
     if (std::none_of(sample.begin(), sample.end(), covers)) sample.push_back({suspect.batch, head, begin, end});
   };
   if (!problem.is_backward()) return add(suspect.head, suspect.row, suspect.row + 1);
-  const int64_t size = problem.q_heads / std::gcd(problem.k_heads, problem.v_heads);
+  const int64_t size = problem.head_group_size();
   const int64_t first = suspect.head * (problem.q_heads / problem.layout(port).shape[1]) / size * size;
   for (int64_t head = first; head < first + size; ++head) add(head, 0, problem.queries[suspect.batch]);
 }

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "attest/reference/error.hpp"
@@ -56,7 +55,7 @@ Sample choose_sample(const Problem& problem) {
   if (work_of(problem, {}) <= kWholeWork && footprint(problem) <= kWholeFootprint) return {};
 
   // dK and dV sum over every row of every head that shares them.
-  const int64_t groups = problem.is_backward() ? std::gcd(problem.k_heads, problem.v_heads) : problem.q_heads;
+  const int64_t groups = problem.q_heads / (problem.is_backward() ? problem.head_group_size() : 1);
   const int64_t group_size = problem.q_heads / groups;
   Random random(problem.spec.seed);
   Sample sample;

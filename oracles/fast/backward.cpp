@@ -1,5 +1,4 @@
 // Rules 27-30, a block of rows at a time: P and dS for the block, then its share of dQ, dK and dV.
-#include <numeric>
 
 #include "attest/oracles/fast/backward_weight_terms.hpp"
 #include "attest/oracles/fast/gradient_sums.hpp"
@@ -19,9 +18,7 @@ struct Outputs {
 
 std::vector<Task> split_into_tasks(const Problem& problem, const Outputs& outputs) {
   const bool joins_batches = outputs.dbias.sums_over(0) || outputs.dsink.sums_over(0);
-  const int64_t group = outputs.dbias.sums_over(1)
-                            ? problem.q_heads
-                            : std::lcm(problem.q_heads / problem.k_heads, problem.q_heads / problem.v_heads);
+  const int64_t group = outputs.dbias.sums_over(1) ? problem.q_heads : problem.head_group_size();
   std::map<std::pair<int64_t, int64_t>, Task> groups;
   for (const RowRange& range : outputs.dq->rows) {
     groups[{joins_batches ? 0 : range.batch, range.head / group}].push_back({range.batch, range.head});
