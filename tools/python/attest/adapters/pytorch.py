@@ -39,7 +39,7 @@ class PyTorch(Engine):
 
     def route(self, problem: Problem) -> Route:
         backend = self.choose(problem)
-        numerics = numerics_of(backend, problem.tensors["q"].type)
+        numerics = numerics_of(self.device.type, backend, problem.tensors["q"].type)
         return Route([Kernel(self.name_of(backend), f"{torch.__version__}+{torch.version.git_version}")], numerics)
 
     def choose(self, problem: Problem) -> str:
@@ -99,9 +99,11 @@ class PyTorch(Engine):
         return mask.expand(problem.batches, problem.q_heads, rows, keys)
 
 
-def numerics_of(backend: str, type_name: str) -> Numerics:
+def numerics_of(device: str, backend: str, type_name: str) -> Numerics:
     if backend == "math":  # works in fp32 throughout, and puts a root of the scale on each of Q and K
         return Numerics(weights="float", scaled_query="float")
+    if device == "cpu":  # the bf16 dot products of AVX-512 and AMX take subnormals for 0
+        return Numerics(flushes_subnormals=type_name == "bfloat16" and torch.cpu._is_avx512_bf16_supported())
     # The efficient backend splits an fp32 operand into two of tf32, whose smallest step is 2^-136.
     return Numerics(flushes_subnormals=backend == "cudnn" or (backend == "efficient" and type_name == "float"))
 
