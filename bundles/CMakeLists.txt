@@ -13,4 +13,4 @@ install(TARGETS attest-hdf5)
 
 add_dependencies(attest_bundles attest-hdf5)
 set_property(SOURCE hdf5/file.cpp PROPERTY COMPILE_DEFINITIONS ATTEST_BUILT_WORKER="$<TARGET_FILE:attest-hdf5>")
-set_property(SOURCE bundle.cpp PROPERTY COMPILE_DEFINITIONS ATTEST_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE golden/bundle.cpp PROPERTY COMPILE_DEFINITIONS ATTEST_VERSION="${PROJECT_VERSION}")

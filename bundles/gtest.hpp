@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "attest/bundles/bundle.hpp"
-#include "attest/bundles/case_source.hpp"
+#include "attest/bundles/golden/bundle.hpp"
+#include "attest/bundles/sources/case_source.hpp"
 #include "attest/oracles/compare.hpp"
 
 namespace attest {

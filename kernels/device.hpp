@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "attest/kernels/launch.hpp"
-#include "attest/reference/case.hpp"
+#include "attest/reference/cases/case.hpp"
 #include "attest/reference/verdict.hpp"
 
 namespace attest {

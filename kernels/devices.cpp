@@ -1,6 +1,6 @@
 #include "attest/kernels/device.hpp"
 #include "attest/kernels/gpu/gpu_device.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 #ifdef ATTEST_HAS_EXECUTOR
 #include "attest/kernels/executor/executor.hpp"

@@ -1,6 +1,6 @@
 #include "attest/kernels/engine.hpp"
 
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

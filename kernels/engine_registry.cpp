@@ -9,7 +9,7 @@
 #include "attest/kernels/engines/cudnn/cudnn_engine.hpp"
 #include "attest/kernels/engines/exec/exec_engine.hpp"
 #include "attest/kernels/engines/reference/reference_engine.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

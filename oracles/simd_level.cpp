@@ -9,7 +9,7 @@
 #include <string>
 
 #include "attest/oracles/fast/vector_kernels.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

@@ -1,8 +1,8 @@
 #include "attest/reference/feature.hpp"
 
 #include "attest/reference/graph_rules.hpp"
-#include "attest/reference/names.hpp"
 #include "attest/reference/problem.hpp"
+#include "attest/reference/support/names.hpp"
 
 namespace attest {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "attest/reference/arithmetic.hpp"
-#include "attest/reference/error.hpp"
 #include "attest/reference/graph_rules.hpp"
 #include "attest/reference/sparse_buffer.hpp"
+#include "attest/reference/support/arithmetic.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

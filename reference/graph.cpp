@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "attest/reference/names.hpp"
+#include "attest/reference/support/names.hpp"
 
 namespace attest {
 namespace {

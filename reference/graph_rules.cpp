@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "attest/reference/arithmetic.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/arithmetic.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "attest/reference/cases/recipe.hpp"
 #include "attest/reference/graph.hpp"
-#include "attest/reference/recipe.hpp"
 
 namespace attest {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "attest/reference/error.hpp"
 #include "attest/reference/geometry.hpp"
 #include "attest/reference/graph_rules.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

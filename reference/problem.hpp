@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "attest/reference/band.hpp"
-#include "attest/reference/case.hpp"
+#include "attest/reference/cases/case.hpp"
 #include "attest/reference/layout.hpp"
 
 namespace attest {

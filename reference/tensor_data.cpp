@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "attest/reference/error.hpp"
 #include "attest/reference/geometry.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

@@ -1,6 +1,6 @@
 #include "attest/reference/verdict.hpp"
 
-#include "attest/reference/names.hpp"
+#include "attest/reference/support/names.hpp"
 
 namespace attest {
 namespace {

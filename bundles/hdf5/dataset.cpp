@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "attest/reference/arithmetic.hpp"
-#include "attest/reference/error.hpp"
 #include "attest/reference/sparse_buffer.hpp"
+#include "attest/reference/support/arithmetic.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::hdf5 {
 

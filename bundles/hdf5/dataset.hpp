@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "attest/reference/json.hpp"
+#include "attest/reference/support/json.hpp"
 
 namespace attest::hdf5 {
 

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "attest/bundles/buffer_runs.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::hdf5 {
 namespace {

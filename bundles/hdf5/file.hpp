@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "attest/bundles/hdf5/dataset.hpp"
-#include "attest/reference/process.hpp"
 #include "attest/reference/sparse_buffer.hpp"
+#include "attest/reference/support/process.hpp"
 
 namespace attest::hdf5 {
 

@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "attest/bundles/hipdnn/tensor_files.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
 #include "attest/reference/graph_json.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest::hipdnn {
 namespace {

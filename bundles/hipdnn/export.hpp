@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "attest/bundles/bundle.hpp"
+#include "attest/bundles/golden/bundle.hpp"
 
 namespace attest::hipdnn {
 

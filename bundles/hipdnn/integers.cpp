@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "attest/reference/arithmetic.hpp"
-#include "attest/reference/error.hpp"
 #include "attest/reference/graph_rules.hpp"
 #include "attest/reference/problem.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/arithmetic.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/random.hpp"
 
 namespace attest::hipdnn {
 namespace {

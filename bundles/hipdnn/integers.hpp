@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "attest/reference/case.hpp"
+#include "attest/reference/cases/case.hpp"
 
 namespace attest::hipdnn {
 

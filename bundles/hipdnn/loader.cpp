@@ -5,9 +5,9 @@
 #include "attest/bundles/hipdnn/meta.hpp"
 #include "attest/bundles/hipdnn/older_forms.hpp"
 #include "attest/bundles/hipdnn/tensor_files.hpp"
-#include "attest/bundles/readings.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/bundles/sources/readings.hpp"
 #include "attest/reference/graph_json.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::hipdnn {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "attest/bundles/loaded_case.hpp"
-#include "attest/reference/json.hpp"
+#include "attest/bundles/sources/loaded_case.hpp"
+#include "attest/reference/support/json.hpp"
 
 namespace attest::hipdnn {
 

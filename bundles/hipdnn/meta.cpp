@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "attest/reference/case_json.hpp"
+#include "attest/reference/cases/case_json.hpp"
 
 namespace attest::hipdnn {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "attest/bundles/hipdnn/integers.hpp"
-#include "attest/bundles/loaded_case.hpp"
-#include "attest/reference/json.hpp"
+#include "attest/bundles/sources/loaded_case.hpp"
+#include "attest/reference/support/json.hpp"
 
 namespace attest::hipdnn {
 

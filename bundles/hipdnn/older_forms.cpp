@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::hipdnn {
 namespace {

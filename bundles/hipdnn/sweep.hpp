@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "attest/reference/json.hpp"
+#include "attest/reference/support/json.hpp"
 
 namespace attest::hipdnn {
 

@@ -7,13 +7,13 @@
 #include <cstdio>
 #include <memory>
 
-#include "attest/bundles/buffer_plan.hpp"
 #include "attest/bundles/buffer_runs.hpp"
 #include "attest/bundles/hipdnn/integers.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/bundles/sources/buffer_plan.hpp"
 #include "attest/reference/geometry.hpp"
 #include "attest/reference/graph_rules.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest::hipdnn {
 namespace {

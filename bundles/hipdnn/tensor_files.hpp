@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "attest/bundles/loaded_case.hpp"
+#include "attest/bundles/sources/loaded_case.hpp"
 
 namespace attest::hipdnn {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "attest/reference/hash.hpp"
+#include "attest/reference/support/hash.hpp"
 
 namespace attest {
 

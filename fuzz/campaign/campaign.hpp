@@ -11,7 +11,7 @@
 #include "attest/fuzz/generator/generator.hpp"
 #include "attest/fuzz/runner/outcome.hpp"
 #include "attest/fuzz/runner/target.hpp"
-#include "attest/fuzz/shrinker/traits.hpp"
+#include "attest/fuzz/triage/traits.hpp"
 
 namespace attest {
 

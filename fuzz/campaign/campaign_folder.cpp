@@ -10,8 +10,8 @@
 #include <nlohmann/json.hpp>
 
 #include "attest/fuzz/campaign/campaign_json.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "attest/fuzz/campaign/campaign.hpp"
-#include "attest/reference/json.hpp"
+#include "attest/reference/support/json.hpp"
 
 namespace attest {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "attest/reference/files.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/files.hpp"
+#include "attest/reference/support/random.hpp"
 
 namespace attest {
 namespace {

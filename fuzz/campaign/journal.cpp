@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest {
 

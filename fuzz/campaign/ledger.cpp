@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "attest/fuzz/campaign/grouping.hpp"
-#include "attest/reference/case_json.hpp"
+#include "attest/fuzz/triage/grouping.hpp"
+#include "attest/reference/cases/case_json.hpp"
 
 namespace attest {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "attest/fuzz/campaign/campaign_json.hpp"
-#include "attest/fuzz/campaign/known.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/fuzz/triage/known.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest {
 namespace {

@@ -6,12 +6,12 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "attest/fuzz/campaign/grouping.hpp"
 #include "attest/fuzz/campaign/journal.hpp"
 #include "attest/fuzz/campaign/worker_pool.hpp"
-#include "attest/reference/case_json.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/fuzz/triage/grouping.hpp"
+#include "attest/reference/cases/case_json.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "attest/fuzz/generator/pattern.hpp"
+#include "attest/reference/support/pattern.hpp"
 
 namespace attest {
 

@@ -4,11 +4,11 @@
 
 #include "attest/fuzz/campaign/campaign_json.hpp"
 #include "attest/fuzz/campaign/guidance.hpp"
-#include "attest/fuzz/campaign/known.hpp"
 #include "attest/fuzz/campaign/ledger.hpp"
 #include "attest/fuzz/campaign/worker_pool.hpp"
-#include "attest/fuzz/generator/pattern.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/fuzz/triage/known.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/pattern.hpp"
 
 namespace attest {
 namespace {

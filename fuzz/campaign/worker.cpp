@@ -5,7 +5,7 @@
 
 #include "attest/fuzz/generator/rule_breaker.hpp"
 #include "attest/fuzz/shrinker/shrinker.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/random.hpp"
 
 namespace attest {
 namespace {

@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "attest/fuzz/campaign/campaign_json.hpp"
-#include "attest/reference/case_json.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/cases/case_json.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

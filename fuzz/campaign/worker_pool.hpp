@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "attest/fuzz/campaign/worker.hpp"
-#include "attest/reference/process.hpp"
-#include "attest/reference/stopwatch.hpp"
+#include "attest/reference/support/process.hpp"
+#include "attest/reference/support/stopwatch.hpp"
 
 namespace attest {
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "attest/fuzz/generator/draws.hpp"
-#include "attest/reference/arithmetic.hpp"
 #include "attest/reference/graph_rules.hpp"
+#include "attest/reference/support/arithmetic.hpp"
 
 namespace attest::generator {
 namespace {

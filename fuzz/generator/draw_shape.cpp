@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "attest/fuzz/generator/draws.hpp"
-#include "attest/reference/arithmetic.hpp"
+#include "attest/reference/support/arithmetic.hpp"
 
 namespace attest::generator {
 namespace {

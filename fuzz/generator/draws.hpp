@@ -4,8 +4,8 @@
 
 #include "attest/fuzz/generator/space.hpp"
 #include "attest/kernels/engine.hpp"
-#include "attest/reference/blueprint.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/cases/blueprint.hpp"
+#include "attest/reference/support/random.hpp"
 
 namespace attest::generator {
 

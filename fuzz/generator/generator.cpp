@@ -6,10 +6,10 @@
 #include <numeric>
 
 #include "attest/fuzz/generator/draws.hpp"
-#include "attest/fuzz/generator/pattern.hpp"
 #include "attest/kernels/any_kernel.hpp"
 #include "attest/kernels/engine_failure.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/pattern.hpp"
 
 namespace attest {
 namespace {

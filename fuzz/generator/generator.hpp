@@ -9,7 +9,7 @@
 
 #include "attest/fuzz/generator/space.hpp"
 #include "attest/kernels/engine.hpp"
-#include "attest/reference/blueprint.hpp"
+#include "attest/reference/cases/blueprint.hpp"
 
 namespace attest {
 

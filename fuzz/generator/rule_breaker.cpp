@@ -1,6 +1,6 @@
 #include "attest/fuzz/generator/rule_breaker.hpp"
 
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/random.hpp"
 
 namespace attest {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "attest/reference/case.hpp"
+#include "attest/reference/cases/case.hpp"
 
 namespace attest {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "attest/reference/feature.hpp"
-#include "attest/reference/json.hpp"
 #include "attest/reference/number_format.hpp"
+#include "attest/reference/support/json.hpp"
 
 namespace attest {
 

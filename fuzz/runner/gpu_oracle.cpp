@@ -5,8 +5,8 @@
 #include <functional>
 
 #include "attest/oracles/oracle.hpp"
-#include "attest/reference/error.hpp"
 #include "attest/reference/graph_rules.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "attest/fuzz/runner/outcome.hpp"
 #include "attest/oracles/compare.hpp"
-#include "attest/oracles/mask_picture.hpp"
+#include "attest/oracles/probes/mask_picture.hpp"
 
 namespace attest {
 

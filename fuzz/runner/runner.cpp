@@ -12,9 +12,9 @@
 #include "attest/kernels/engine_failure.hpp"
 #include "attest/oracles/compare.hpp"
 #include "attest/oracles/keep_rate.hpp"
-#include "attest/oracles/mask_probe.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/stopwatch.hpp"
+#include "attest/oracles/probes/mask_probe.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/stopwatch.hpp"
 
 namespace attest {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "attest/reference/error.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/random.hpp"
 #include "attest/reference/tensor_data.hpp"
 
 namespace attest {

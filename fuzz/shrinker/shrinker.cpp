@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "attest/reference/error.hpp"
 #include "attest/reference/problem.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

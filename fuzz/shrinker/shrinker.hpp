@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "attest/reference/blueprint.hpp"
+#include "attest/reference/cases/blueprint.hpp"
 
 namespace attest {
 

@@ -9,7 +9,7 @@
 #include <map>
 #include <set>
 
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::executor {
 namespace {

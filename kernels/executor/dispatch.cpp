@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "attest/kernels/executor/wave.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::executor {
 namespace {

@@ -12,7 +12,7 @@
 #include "attest/kernels/executor/sanitizers/dependence.hpp"
 #include "attest/kernels/executor/workgroup.hpp"
 #include "attest/reference/layout.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/random.hpp"
 
 namespace attest::executor {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/random.hpp"
 
 namespace attest::executor {
 namespace {

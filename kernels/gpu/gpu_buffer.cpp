@@ -8,8 +8,8 @@
 
 #include "attest/kernels/gpu/scan.hpp"
 #include "attest/kernels/gpu/workspace.hpp"
-#include "attest/reference/arithmetic.hpp"
 #include "attest/reference/hip/arguments.hpp"
+#include "attest/reference/support/arithmetic.hpp"
 
 namespace attest::gpu {
 namespace {

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "attest/kernels/gpu/gpu_buffer.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/stopwatch.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/stopwatch.hpp"
 #include "device_code/scan.hpp"
 
 namespace attest::gpu {

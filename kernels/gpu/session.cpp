@@ -11,9 +11,9 @@
 #include <cstdlib>
 #include <thread>
 
-#include "attest/reference/error.hpp"
-#include "attest/reference/process_ending.hpp"
-#include "attest/reference/stopwatch.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/process_ending.hpp"
+#include "attest/reference/support/stopwatch.hpp"
 
 namespace attest::gpu {
 namespace {

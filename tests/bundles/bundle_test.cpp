@@ -4,13 +4,13 @@
 
 #include <cmath>
 
-#include "attest/bundles/describe.hpp"
+#include "attest/bundles/golden/describe.hpp"
+#include "attest/bundles/golden/lock_file.hpp"
+#include "attest/bundles/golden/verify.hpp"
 #include "attest/bundles/hdf5/dataset.hpp"
 #include "attest/bundles/hipdnn/export.hpp"
-#include "attest/bundles/lock_file.hpp"
-#include "attest/bundles/verify.hpp"
-#include "attest/reference/files.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/files.hpp"
+#include "attest/reference/support/random.hpp"
 #include "bundles/support.hpp"
 
 namespace attest {

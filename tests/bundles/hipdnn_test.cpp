@@ -5,10 +5,10 @@
 
 #include "attest/bundles/hipdnn/loader.hpp"
 #include "attest/bundles/hipdnn/tensor_files.hpp"
-#include "attest/reference/case_json.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/graph_json.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/files.hpp"
+#include "attest/reference/support/random.hpp"
 #include "bundles/support.hpp"
 
 namespace attest {

@@ -1,9 +1,9 @@
 // Recipe files, the golden set, and the GoogleTest helper.
 #include <gtest/gtest-spi.h>
 
+#include "attest/bundles/golden/lock_file.hpp"
 #include "attest/bundles/gtest.hpp"
-#include "attest/bundles/lock_file.hpp"
-#include "attest/bundles/recipe_file.hpp"
+#include "attest/bundles/sources/recipe_file.hpp"
 #include "bundles/support.hpp"
 
 namespace attest {

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "attest/reference/files.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest {
 

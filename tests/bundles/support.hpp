@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "attest/bundles/case_source.hpp"
-#include "attest/reference/blueprint.hpp"
+#include "attest/bundles/sources/case_source.hpp"
+#include "attest/reference/cases/blueprint.hpp"
 
 namespace attest {
 

@@ -8,10 +8,10 @@
 
 #include "attest/fuzz/runner/runner.hpp"
 #include "attest/oracles/compare.hpp"
-#include "attest/reference/blueprint.hpp"
-#include "attest/reference/case_json.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/reference/cases/blueprint.hpp"
+#include "attest/reference/cases/case_json.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest {
 namespace {

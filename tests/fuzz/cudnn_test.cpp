@@ -6,8 +6,8 @@
 #include "attest/kernels/engines/cudnn/known_faults.hpp"
 #include "attest/kernels/engines/cudnn/limits.hpp"
 #include "attest/oracles/compare.hpp"
-#include "attest/reference/case_json.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/reference/cases/case_json.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest {
 namespace {

@@ -8,9 +8,9 @@
 #include "attest/fuzz/generator/rule_breaker.hpp"
 #include "attest/fuzz/runner/sampling.hpp"
 #include "attest/fuzz/shrinker/shrinker.hpp"
-#include "attest/fuzz/shrinker/traits.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/fuzz/triage/traits.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/random.hpp"
 
 namespace attest {
 namespace {

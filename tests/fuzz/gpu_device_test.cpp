@@ -11,7 +11,7 @@
 #include "attest/fuzz/runner/gpu_oracle.hpp"
 #include "attest/fuzz/runner/runner.hpp"
 #include "attest/kernels/gpu/shared_library.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

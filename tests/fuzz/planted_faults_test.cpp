@@ -5,7 +5,7 @@
 
 #include "attest/fuzz/campaign/worker.hpp"
 #include "attest/kernels/engines/builtin/builtin_engine.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 

@@ -3,7 +3,7 @@
 
 #include "attest/fuzz/generator/generator.hpp"
 #include "attest/fuzz/runner/runner.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

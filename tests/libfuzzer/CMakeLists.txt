@@ -1,8 +1,8 @@
 # The readers are compiled again here, instrumented, so that the rest of the build stays as it is.
-file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/reference/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/reference/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/(blueprint|feature|hash|process|verdict)\\.cpp$")
-foreach(name buffer_plan buffer_runs readings hipdnn/integers hipdnn/loader hipdnn/meta hipdnn/older_forms hipdnn/sweep
-             hipdnn/tensor_files)
+foreach(name sources/buffer_plan buffer_runs sources/readings hipdnn/integers hipdnn/loader hipdnn/meta
+             hipdnn/older_forms hipdnn/sweep hipdnn/tensor_files)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/bundles/${name}.cpp)
 endforeach()
 

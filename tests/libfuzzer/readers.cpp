@@ -6,9 +6,9 @@
 #include "attest/bundles/hipdnn/loader.hpp"
 #include "attest/bundles/hipdnn/meta.hpp"
 #include "attest/bundles/hipdnn/sweep.hpp"
-#include "attest/reference/case_json.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/cases/case_json.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/random.hpp"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 

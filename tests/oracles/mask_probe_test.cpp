@@ -1,4 +1,4 @@
-#include "attest/oracles/mask_probe.hpp"
+#include "attest/oracles/probes/mask_probe.hpp"
 
 #include <gtest/gtest.h>
 

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "attest/oracles/simd_level.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 #include "oracles/random_blueprints.hpp"
 
 namespace attest::test {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "attest/oracles/oracle.hpp"
-#include "attest/reference/blueprint.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/cases/blueprint.hpp"
+#include "attest/reference/support/random.hpp"
 
 namespace attest::test {
 

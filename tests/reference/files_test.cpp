@@ -1,16 +1,16 @@
 // JSON, graph and case files, atomic writes, and child processes.
-#include "attest/reference/files.hpp"
+#include "attest/reference/support/files.hpp"
 
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>
 
-#include "attest/reference/blueprint.hpp"
-#include "attest/reference/case_json.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/cases/blueprint.hpp"
+#include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/graph_json.hpp"
-#include "attest/reference/hash.hpp"
-#include "attest/reference/process.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/hash.hpp"
+#include "attest/reference/support/process.hpp"
 #include "attest/reference/tensor_data.hpp"
 
 namespace attest {

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cmath>
 
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/random.hpp"
 
 namespace attest {
 namespace {

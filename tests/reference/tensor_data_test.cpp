@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "attest/reference/blueprint.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/cases/blueprint.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

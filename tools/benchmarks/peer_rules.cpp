@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "attest/reference/blueprint.hpp"
+#include "attest/reference/cases/blueprint.hpp"
 
 namespace attest::benchmarks {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "attest/kernels/engine.hpp"
 #include "attest/oracles/oracle.hpp"
-#include "attest/reference/blueprint.hpp"
-#include "attest/reference/stopwatch.hpp"
+#include "attest/reference/cases/blueprint.hpp"
+#include "attest/reference/support/stopwatch.hpp"
 
 namespace attest {
 namespace {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <memory>
 
-#include "attest/bundles/bundle_file.hpp"
-#include "attest/bundles/describe.hpp"
+#include "attest/bundles/golden/bundle_file.hpp"
+#include "attest/bundles/golden/describe.hpp"
+#include "attest/bundles/golden/lock_file.hpp"
+#include "attest/bundles/golden/verify.hpp"
 #include "attest/bundles/hipdnn/export.hpp"
-#include "attest/bundles/lock_file.hpp"
-#include "attest/bundles/readings.hpp"
-#include "attest/bundles/verify.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/bundles/sources/readings.hpp"
+#include "attest/reference/support/error.hpp"
 #include "bundle_batch.hpp"
 #include "commands.hpp"
 #include "target_flags.hpp"

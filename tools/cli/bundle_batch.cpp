@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "attest/reference/error.hpp"
-#include "attest/reference/json.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/json.hpp"
 #include "text.hpp"
 
 namespace attest::cli {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "attest/bundles/case_source.hpp"
+#include "attest/bundles/sources/case_source.hpp"
 #include "command.hpp"
 
 namespace attest::cli {

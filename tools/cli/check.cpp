@@ -2,11 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "attest/bundles/case_source.hpp"
+#include "attest/bundles/sources/case_source.hpp"
 #include "attest/fuzz/runner/runner.hpp"
-#include "attest/fuzz/shrinker/traits.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/stopwatch.hpp"
+#include "attest/fuzz/triage/traits.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/stopwatch.hpp"
 #include "commands.hpp"
 #include "progress.hpp"
 #include "reports/campaign_report.hpp"

@@ -7,7 +7,7 @@
 #include <CLI/Formatter.hpp>
 #include <filesystem>
 
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 #include "text.hpp"
 
 namespace attest::cli {

@@ -6,9 +6,9 @@
 
 #include "attest/fuzz/runner/runner.hpp"
 #include "attest/oracles/simd_level.hpp"
-#include "attest/reference/blueprint.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/json.hpp"
+#include "attest/reference/cases/blueprint.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/json.hpp"
 #include "commands.hpp"
 #include "text.hpp"
 

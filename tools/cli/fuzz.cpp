@@ -4,7 +4,7 @@
 
 #include "attest/fuzz/campaign/run_campaign.hpp"
 #include "attest/fuzz/campaign/worker_messages.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 #include "campaign_summary.hpp"
 #include "commands.hpp"
 #include "progress.hpp"

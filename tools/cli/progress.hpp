@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "attest/reference/stopwatch.hpp"
+#include "attest/reference/support/stopwatch.hpp"
 
 namespace attest::cli {
 

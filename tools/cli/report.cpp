@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include "attest/fuzz/campaign/known.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/fuzz/triage/known.hpp"
+#include "attest/reference/support/files.hpp"
 #include "campaign_summary.hpp"
 #include "commands.hpp"
 #include "text.hpp"

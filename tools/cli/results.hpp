@@ -6,7 +6,7 @@
 
 #include "attest/fuzz/runner/outcome.hpp"
 #include "attest/fuzz/runner/target.hpp"
-#include "attest/reference/json.hpp"
+#include "attest/reference/support/json.hpp"
 #include "command.hpp"
 
 namespace attest::cli {

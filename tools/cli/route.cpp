@@ -5,11 +5,11 @@
 #include <filesystem>
 #include <set>
 
-#include "attest/bundles/case_source.hpp"
-#include "attest/fuzz/routing/json_string.hpp"
-#include "attest/reference/case_json.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/bundles/sources/case_source.hpp"
+#include "attest/fuzz/routing/record/json_string.hpp"
+#include "attest/reference/cases/case_json.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
 #include "commands.hpp"
 #include "reports/route_report.hpp"
 #include "target_flags.hpp"

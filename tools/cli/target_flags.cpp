@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "attest/fuzz/runner/runner.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 #include "text.hpp"
 
 namespace attest::cli {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "attest/fuzz/runner/target.hpp"
-#include "attest/reference/case.hpp"
+#include "attest/reference/cases/case.hpp"
 #include "command.hpp"
 
 namespace attest {

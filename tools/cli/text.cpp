@@ -6,7 +6,7 @@
 #include <cctype>
 #include <charconv>
 
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::cli {
 

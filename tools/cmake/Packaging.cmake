@@ -9,8 +9,8 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS attest attest_reference attest_oracles attest_bundles)
 install(DIRECTORY reference oracles bundles DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/attest
-        FILES_MATCHING PATTERN "*.hpp" PATTERN golden EXCLUDE)
-install(DIRECTORY bundles/golden tools/templates DESTINATION ${CMAKE_INSTALL_DATADIR}/attest)
+        FILES_MATCHING PATTERN "*.hpp")
+install(DIRECTORY bundles/golden tools/templates DESTINATION ${CMAKE_INSTALL_DATADIR}/attest PATTERN "*pp" EXCLUDE)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "attest/reference/files.hpp"
+#include "attest/reference/support/files.hpp"
 #include "campaign_report.hpp"
 
 namespace attest::reports {

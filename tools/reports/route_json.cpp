@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "attest/reference/json.hpp"
+#include "attest/reference/support/json.hpp"
 #include "route_report.hpp"
 
 namespace attest::reports {

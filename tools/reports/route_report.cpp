@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "attest/fuzz/shrinker/traits.hpp"
+#include "attest/fuzz/triage/traits.hpp"
 #include "escape.hpp"
 #include "html.hpp"
 #include "junit.hpp"

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "attest/fuzz/routing/diff.hpp"
+#include "attest/fuzz/routing/gate/diff.hpp"
 
 namespace attest::reports {
 

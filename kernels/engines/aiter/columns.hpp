@@ -7,7 +7,7 @@
 #include "attest/kernels/engines/aiter/masks.hpp"
 #include "attest/kernels/engines/aiter/options.hpp"
 #include "attest/kernels/engines/aiter/table.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::aiter {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::aiter {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
-#include "attest/reference/hash.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
+#include "attest/reference/support/hash.hpp"
 
 namespace attest::aiter {
 namespace {

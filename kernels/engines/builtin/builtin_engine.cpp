@@ -6,8 +6,8 @@
 #include <array>
 
 #include "attest/kernels/engines/builtin/launcher.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/hash.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/hash.hpp"
 #include "device_code/builtin_clean.hpp"
 #include "device_code/builtin_hooked.hpp"
 

@@ -7,9 +7,9 @@
 #include "attest/kernels/engines/cudnn/limits.hpp"
 #include "attest/kernels/gpu/gpu_device.hpp"
 #include "attest/kernels/gpu/workspace.hpp"
-#include "attest/reference/case_json.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/hash.hpp"
+#include "attest/reference/cases/case_json.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/hash.hpp"
 
 namespace attest {
 namespace cudnn {

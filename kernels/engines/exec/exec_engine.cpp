@@ -9,11 +9,11 @@
 #include "attest/kernels/engines/exec/replies.hpp"
 #include "attest/kernels/engines/exec/requests.hpp"
 #include "attest/kernels/engines/exec/tensor_files.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
-#include "attest/reference/hash.hpp"
-#include "attest/reference/process.hpp"
-#include "attest/reference/stopwatch.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
+#include "attest/reference/support/hash.hpp"
+#include "attest/reference/support/process.hpp"
+#include "attest/reference/support/stopwatch.hpp"
 
 namespace attest {
 namespace exec {

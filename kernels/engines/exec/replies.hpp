@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "attest/kernels/engine.hpp"
-#include "attest/reference/json.hpp"
+#include "attest/reference/support/json.hpp"
 
 namespace attest::exec {
 

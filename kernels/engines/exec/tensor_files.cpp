@@ -10,7 +10,7 @@
 #include <set>
 
 #include "attest/kernels/engine_failure.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::exec {
 namespace {

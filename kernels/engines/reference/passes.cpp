@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "attest/reference/arithmetic.hpp"
+#include "attest/reference/support/arithmetic.hpp"
 
 namespace attest::reference {
 namespace {

@@ -7,9 +7,9 @@
 #include <set>
 
 #include "attest/kernels/gpu/workspace.hpp"
-#include "attest/reference/arithmetic.hpp"
-#include "attest/reference/error.hpp"
 #include "attest/reference/graph_rules.hpp"
+#include "attest/reference/support/arithmetic.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::reference {
 namespace {

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "attest/kernels/engines/reference/passes.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/hash.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/hash.hpp"
 #include "device_code/reference.hpp"
 
 namespace attest {

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "attest/kernels/gpu/standin/machine.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
-#include "attest/reference/stopwatch.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
+#include "attest/reference/support/stopwatch.hpp"
 
 namespace attest::standin {
 namespace {

@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "attest/kernels/executor/code_file.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/hash.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/hash.hpp"
 
 namespace attest::standin {
 namespace {

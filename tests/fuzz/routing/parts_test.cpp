@@ -3,13 +3,13 @@
 #include <numeric>
 #include <set>
 
-#include "attest/fuzz/routing/conditions.hpp"
-#include "attest/fuzz/routing/launch_text.hpp"
-#include "attest/fuzz/routing/meaning.hpp"
-#include "attest/fuzz/routing/witness.hpp"
+#include "attest/fuzz/routing/gate/witness.hpp"
+#include "attest/fuzz/routing/record/launch_text.hpp"
+#include "attest/fuzz/routing/requests/conditions.hpp"
+#include "attest/fuzz/routing/requests/meaning.hpp"
 #include "attest/kernels/argument_block.hpp"
-#include "attest/oracles/mask_probe.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/oracles/probes/mask_probe.hpp"
+#include "attest/reference/support/random.hpp"
 #include "support.hpp"
 
 namespace attest::routing {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "attest/fuzz/routing/diff.hpp"
+#include "attest/fuzz/routing/gate/diff.hpp"
 #include "attest/kernels/engines/builtin/builtin_engine.hpp"
 #include "support.hpp"
 

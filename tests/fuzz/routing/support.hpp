@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "attest/fuzz/routing/space.hpp"
+#include "attest/fuzz/routing/requests/space.hpp"
 
 namespace attest::routing {
 

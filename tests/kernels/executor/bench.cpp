@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "attest/reference/files.hpp"
-#include "attest/reference/hash.hpp"
+#include "attest/reference/support/files.hpp"
+#include "attest/reference/support/hash.hpp"
 
 namespace attest::executor {
 namespace {

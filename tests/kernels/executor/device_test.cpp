@@ -2,8 +2,8 @@
 #include <set>
 #include <thread>
 
-#include "attest/reference/error.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/random.hpp"
 #include "kernels/executor/bench.hpp"
 
 namespace attest::executor {

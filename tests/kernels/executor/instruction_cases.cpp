@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "attest/reference/files.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest::executor {
 namespace {

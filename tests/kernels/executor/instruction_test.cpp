@@ -3,7 +3,7 @@
 #include <bit>
 #include <set>
 
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/random.hpp"
 #include "kernels/executor/bench.hpp"
 #include "kernels/executor/instruction_cases.hpp"
 

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "attest/reference/number_format.hpp"
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/random.hpp"
 #include "kernels/executor/bench.hpp"
 #include "kernels/executor/instruction_cases.hpp"
 

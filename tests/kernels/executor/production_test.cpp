@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "attest/kernels/executor/program.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest::executor {
 namespace {

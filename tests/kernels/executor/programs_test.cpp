@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-#include "attest/reference/random.hpp"
+#include "attest/reference/support/random.hpp"
 #include "kernels/executor/bench.hpp"
 #include "kernels/executor/instruction_cases.hpp"
 

@@ -8,7 +8,7 @@
 
 #include "attest/fuzz/runner/gpu_oracle.hpp"
 #include "attest/kernels/gpu/gpu_device.hpp"
-#include "attest/reference/blueprint.hpp"
+#include "attest/reference/cases/blueprint.hpp"
 
 namespace attest {
 namespace {

@@ -8,9 +8,9 @@
 #include <cstring>
 #include <set>
 
-#include "attest/reference/blueprint.hpp"
-#include "attest/reference/error.hpp"
-#include "attest/reference/files.hpp"
+#include "attest/reference/cases/blueprint.hpp"
+#include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "attest/reference/error.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::aiter {
 namespace {

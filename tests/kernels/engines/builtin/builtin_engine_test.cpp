@@ -5,8 +5,8 @@
 
 #include <set>
 
-#include "attest/reference/blueprint.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/cases/blueprint.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

@@ -7,8 +7,8 @@
 #include <cstring>
 
 #include "attest/kernels/engine_failure.hpp"
-#include "attest/reference/blueprint.hpp"
-#include "attest/reference/error.hpp"
+#include "attest/reference/cases/blueprint.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest {
 namespace {

@@ -1,0 +1,67 @@
+#include <fmt/core.h>
+
+#include "attest/fuzz/routing/record/json_string.hpp"
+#include "attest/fuzz/routing/requests/space.hpp"
+
+namespace attest::routing {
+namespace {
+
+// The first two blocks share their sizes, so that each deprecated flag meets the bounds that it stands for.
+constexpr std::string_view kBlocks = R"(
+{"batch": [1, 2], "heads": [[4, 2]], "head_size": [64, 128], "type": ["bfloat16", "half"], "layout": ["bshd"],
+ "lengths": [1, [1, 8], [1, 300], [2, 4], 4, [4, 2], [4, 24], 64, [197, 400], [200, 1000], 256, [300, 130]],
+ "storage": ["dense", "padded", "ragged", "paged"], "alignment": ["top-left", "bottom-right"],
+ "left_bound": [null, 2, 3, 128], "right_bound": [null, 0, 1, 16]},
+
+{"heads": [[4, 2]], "layout": ["bshd"], "lengths": [1, [1, 8], [2, 4], 4, [4, 2], [200, 1000], 256],
+ "storage": ["dense", "ragged"], "flag": ["causal_mask", "causal_mask_bottom_right"],
+ "alignment": ["top-left", "bottom-right"], "left_bound": [null, -1, 3], "right_bound": [null, 0, 1]},
+
+{"heads": [1, 8, [8, 1], [16, 1], [6, 2]], "lengths": [[1, 40], 33, [130, 257]],
+ "head_size": [32, 64, 80, 128, [192, 128], 192, 256, 512], "type": ["bfloat16", "half", "float"],
+ "layout": ["bhsd", "bshd"], "storage": ["dense", "ragged", "paged"], "alignment": ["bottom-right"],
+ "right_bound": [null, 0]},
+
+{"heads": [2, [8, 1], [6, 2]], "lengths": [[1, 40], 33], "head_size": [128, 256],
+ "type": ["fp8_e4m3", "fp8_e4m3_fnuz"], "layout": ["bshd"], "storage": ["dense", "ragged", "paged"],
+ "alignment": ["bottom-right"], "right_bound": [null, 0]},
+
+{"heads": [2, [4, 1]], "lengths": [33, 64, [40, 130], [130, 40]], "head_size": [64, 128, [192, 128], 192],
+ "type": ["bfloat16", "half"], "layout": ["bshd"], "storage": ["dense", "ragged"],
+ "alignment": ["top-left", "bottom-right"], "left_bound": [null, 3], "right_bound": [null, 0],
+ "features": [["backward"]]},
+
+{"lengths": [[1, 40], 33], "layout": ["bshd", "sbhd"], "storage": ["dense", "ragged"], "right_bound": [0],
+ "scale": [null, 1.0, 0.125, 0.0, -0.125],
+ "features": [[], ["stats"], ["max-sum-exp"], ["scale-tensor"], ["bias"], ["alibi"], ["sink"], ["softcap"],
+              ["block-mask"], ["dropout-mask"], ["dropout-philox"], ["deterministic"]]},
+
+{"heads": [[8, 1], [16, 1]], "lengths": [[1, 300], [4, 300], [33, 70]], "layout": ["bshd"],
+ "storage": ["paged", "ragged-paged"], "page_size": [1, 16, 24, 64, 256], "alignment": ["bottom-right"],
+ "left_bound": [null, 33], "right_bound": [0], "features": [[], ["sink"]]},
+
+{"batch": [1, 8], "heads": [8, 128], "lengths": [8191, 8200, [1, 131072], [65537, 64]], "layout": ["bhsd", "bshd"],
+ "alignment": ["bottom-right"], "right_bound": [null, 0]},
+
+{"batch": [65535, 65536], "heads": [1], "lengths": [4]})";
+
+constexpr std::string_view kOptionAxes = R"(
+ "lengths": [[1, 8], 64, [40, 130]], "head_size": [128, [192, 128]], "layout": ["bshd"],
+ "storage": ["dense", "ragged"], "alignment": ["bottom-right"], "right_bound": [null, 0],
+ "features": [[], ["backward"]])";
+
+}  // namespace
+
+RequestSpace default_space(const std::vector<OptionSpec>& options) {
+  std::string blocks(kBlocks);
+  for (const OptionSpec& option : options) {
+    for (size_t value = 1; value < option.values.size(); ++value) {
+      blocks += fmt::format(R"(,{{{}, "options": {{{}: [{}]}}}})", kOptionAxes, json_string(option.name),
+                            json_string(option.values[value]));
+    }
+  }
+  const std::string text = R"({"format": "attest-route-space", "version": 1, "blocks": [)" + blocks + "]}";
+  return RequestSpace(JsonField::parse(text, "the default space"));
+}
+
+}  // namespace attest::routing

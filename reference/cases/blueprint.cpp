@@ -1,0 +1,303 @@
+#include "attest/reference/cases/blueprint.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "attest/reference/support/arithmetic.hpp"
+#include "attest/reference/support/random.hpp"
+
+namespace attest {
+namespace {
+
+constexpr Uid kOffsetUidBase = 100;
+constexpr int64_t kUnusedEntry = -1;
+
+constexpr Uid uid_of(Port port) { return static_cast<Uid>(port); }
+
+// Innermost first.
+std::array<size_t, 4> axes_of(AxisOrder order) {
+  constexpr auto kAxes =
+      std::to_array<std::array<size_t, 4>>({{3, 2, 1, 0}, {3, 1, 2, 0}, {3, 1, 0, 2}, {3, 2, 0, 1}, {2, 3, 1, 0}});
+  return kAxes.at(static_cast<size_t>(order));
+}
+
+std::vector<int64_t> strides_for(const Index4& extents, AxisOrder order, const Index4& padding) {
+  std::vector<int64_t> strides(4);
+  int64_t next = 1;
+  for (const size_t axis : axes_of(order)) {
+    strides[axis] = next + padding[axis];
+    next = strides[axis] * extents[axis];
+  }
+  return strides;
+}
+
+std::vector<int64_t> seeded_order(int64_t count, bool shuffled, uint64_t seed) {
+  std::vector<int64_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  if (shuffled) Random(seed).shuffle(order);
+  return order;
+}
+
+// The Q side or the K/V side: how long its sequences are, and where they start if it is ragged.
+struct Side {
+  bool ragged = false;
+  Packing packing;
+  std::vector<int64_t> lengths;
+  std::vector<int64_t> first_rows;  // one per batch, then the end
+};
+
+class CaseBuilder {
+ public:
+  explicit CaseBuilder(const Blueprint& blueprint) : plan_(blueprint) {
+    spec_.seed = plan_.seed;
+    spec_.options = plan_.options;
+    spec_.placement = plan_.placement;
+    spec_.graph.direction = uses(Feature::Backward) ? Direction::Backward : Direction::Forward;
+    spec_.graph.attributes = plan_.attributes;
+  }
+
+  Case build() && {
+    add_lengths();
+    add_main_tensors();
+    add_score_tensors();
+    add_dropout();
+    add_quantisation();
+    for (const auto& [port, recipe] : plan_.recipes) {
+      if (spec_.graph.has(port)) spec_.recipes.try_emplace(uid_of(port), recipe);
+    }
+    return std::move(spec_);
+  }
+
+ private:
+  bool uses(Feature feature) const { return plan_.features.has(feature); }
+
+  Arrangement arrangement_of(Port port, AxisOrder usual) const {
+    const auto found = plan_.arrangements.find(port);
+    return found != plan_.arrangements.end() ? found->second : Arrangement{usual};
+  }
+
+  Tensor& add(Port port, DataType type, const Index4& dims, AxisOrder usual = AxisOrder::BHSD) {
+    const Arrangement arrangement = arrangement_of(port, usual);
+    spec_.graph.uid_at(port) = uid_of(port);
+    return spec_.graph.tensors.emplace_back(Tensor{.uid = uid_of(port),
+                                                   .name = std::string(name_of(port)),
+                                                   .type = type,
+                                                   .dims = {dims.begin(), dims.end()},
+                                                   .strides = strides_for(dims, arrangement.order, arrangement.padding),
+                                                   .alignment = arrangement.alignment});
+  }
+
+  Tensor& add_scalar(Port port, DataType type = DataType::Float) { return add(port, type, {1, 1, 1, 1}); }
+
+  // Tensors whose offsets are equal share one table, as they do in real graphs.
+  void attach_offsets(Port port, std::vector<int64_t> offsets, bool wide) {
+    Graph& graph = spec_.graph;
+    for (const auto& [uid, values] : spec_.integers) {
+      if (uid < kOffsetUidBase || values != offsets) continue;
+      graph.find(port)->ragged_offset = uid;
+      return;
+    }
+    const Uid uid = kOffsetUidBase + uid_of(port);
+    wide = wide || *std::max_element(offsets.begin(), offsets.end()) > INT32_MAX;
+    graph.find(port)->ragged_offset = uid;
+    graph.tensors.push_back({.uid = uid,
+                             .name = std::string(name_of(port)) + "_ragged_offset",
+                             .type = wide ? DataType::Int64 : DataType::Int32,
+                             .dims = {plan_.batches + 1, 1, 1, 1},
+                             .strides = {1, 1, 1, 1}});
+    spec_.integers[uid] = std::move(offsets);
+  }
+
+  Side make_side(bool ragged, Packing packing, bool has_lengths, std::vector<int64_t> lengths, int64_t maximum,
+                 Port port) const {
+    if (!ragged && !has_lengths) lengths.clear();
+    lengths.resize(plan_.batches, maximum);
+    for (int64_t& length : lengths) length = std::min(length, maximum);
+    if (!has_lengths) {
+      packing.gap = 0;
+      packing.shuffled = false;
+    }
+    Side side{ragged, packing, std::move(lengths), std::vector<int64_t>(plan_.batches + 1)};
+    int64_t row = packing.first_row;
+    for (const int64_t batch : seeded_order(plan_.batches, packing.shuffled, derive_seed(plan_.seed, uid_of(port)))) {
+      side.first_rows[batch] = row;
+      row += side.lengths[batch] + packing.gap;
+    }
+    side.first_rows.back() = row;
+    return side;
+  }
+
+  void add_lengths() {
+    const bool ragged_q = uses(Feature::RaggedQ);
+    const bool ragged_kv = uses(Feature::RaggedKv) && !uses(Feature::Paged);
+    const bool padded = uses(Feature::Padded);
+    bool kv_lengths = uses(Feature::Paged) || (ragged_kv ? plan_.kv_packing.with_lengths : padded);
+    bool q_lengths = uses(Feature::Paged) || (ragged_q ? plan_.q_packing.with_lengths : padded);
+    // Both or neither, but for rule 20.
+    q_lengths = q_lengths || (kv_lengths && (!ragged_q || uses(Feature::Backward)));
+    kv_lengths = kv_lengths || q_lengths;
+
+    q_side_ = make_side(ragged_q, plan_.q_packing, q_lengths, plan_.queries, plan_.max_queries, Port::SeqLenQ);
+    kv_side_ = make_side(ragged_kv, plan_.kv_packing, kv_lengths, plan_.keys, plan_.max_keys, Port::SeqLenKv);
+    const auto add_side = [&](Port port, const Side& side) {
+      add(port, DataType::Int32, {plan_.batches, 1, 1, 1});
+      spec_.integers[uid_of(port)] = side.lengths;
+    };
+    if (q_lengths) add_side(Port::SeqLenQ, q_side_);
+    if (kv_lengths) add_side(Port::SeqLenKv, kv_side_);
+    if (!kv_lengths) spec_.graph.attributes.padding_mask = false;
+  }
+
+  void add_tokens(Port port, DataType type, const Index4& dims, const Side& side) {
+    Tensor& tensor = add(port, type, dims);
+    if (!side.ragged) return;
+
+    const Arrangement arrangement = arrangement_of(port, AxisOrder::BSHD);
+    const bool head_major = arrangement.order == AxisOrder::BHSD || arrangement.order == AxisOrder::HBSD;
+    const Index4 extents{1, dims[1], std::max<int64_t>(side.first_rows.back(), 1), dims[3]};
+    tensor.strides = strides_for(extents, head_major ? AxisOrder::BHSD : AxisOrder::BSHD, arrangement.padding);
+    const int64_t row_stride = tensor.strides[2];
+    tensor.strides[0] = dims[1] * dims[2] * dims[3];
+    tensor.ragged_multiplier = side.packing.row_offsets ? row_stride : 1;
+
+    std::vector<int64_t> offsets = side.first_rows;
+    for (int64_t& offset : offsets) offset *= row_stride / tensor.ragged_multiplier;
+    if (side.packing.shuffled) offsets.back() = kUnusedEntry;
+    attach_offsets(port, std::move(offsets), side.packing.wide_offsets);
+  }
+
+  void add_page_table(Port port, const Paging& paging, int64_t pool) {
+    const int64_t entries = divide_up(plan_.max_keys, paging.page_size);
+    const bool packed = uses(Feature::PackedTable);
+    const std::vector<int64_t> order = seeded_order(pool, paging.shuffled, derive_seed(plan_.seed, uid_of(port)));
+    std::vector<int64_t> table;
+    std::vector<int64_t> offsets{0};
+    size_t next = 0;
+    for (const int64_t keys : kv_side_.lengths) {
+      const int64_t used = divide_up(keys, paging.page_size);
+      for (int64_t entry = 0; entry < used; ++entry) table.push_back(paging.first_page + order[next++]);
+      if (!packed) table.insert(table.end(), entries - used, kUnusedEntry);
+      offsets.push_back(std::ssize(table));
+    }
+    Tensor& tensor = add(port, DataType::Int32, {plan_.batches, 1, entries, 1});
+    spec_.integers[tensor.uid] = std::move(table);
+    if (!packed) return;
+    tensor.strides = {entries, entries, 1, 1};
+    attach_offsets(port, std::move(offsets), false);
+  }
+
+  void add_keys(Port port, Port table, const std::optional<Paging>& paging, Index4 dims) {
+    if (!uses(Feature::Paged) || !paging) return add_tokens(port, plan_.type, dims, kv_side_);
+
+    int64_t pool = paging->spare_pages;
+    for (const int64_t keys : kv_side_.lengths) pool += divide_up(keys, paging->page_size);
+    if (port == Port::V && plan_.shared_table && paging == plan_.k_paging) {
+      spec_.graph.uid_at(table) = uid_of(Port::PageTableK);
+    } else {
+      add_page_table(table, *paging, pool);
+    }
+    dims[0] = std::max<int64_t>(paging->first_page + pool, 1);
+    dims[2] = paging->page_size;
+    add(port, plan_.type, dims);
+    spec_.graph.attributes.max_seq_len_kv = plan_.max_keys;
+  }
+
+  void add_main_tensors() {
+    const Index4 q{plan_.batches, plan_.q_heads, plan_.max_queries, plan_.qk_dim};
+    const Index4 k{plan_.batches, plan_.k_heads, plan_.max_keys, plan_.qk_dim};
+    const Index4 v{plan_.batches, plan_.v_heads, plan_.max_keys, plan_.v_dim};
+    const Index4 o{plan_.batches, plan_.q_heads, plan_.max_queries, plan_.v_dim};
+    const Index4 rows{plan_.batches, plan_.q_heads, plan_.max_queries, 1};
+    const DataType output_type = plan_.output_type.value_or(plan_.type);
+    const DataType row_type = output_type == DataType::Double ? DataType::Double : DataType::Float;
+    add_tokens(Port::Q, plan_.type, q, q_side_);
+    add_keys(Port::K, Port::PageTableK, plan_.k_paging, k);
+    add_keys(Port::V, Port::PageTableV, plan_.v_paging, v);
+    add_tokens(Port::O, output_type, o, q_side_);
+    if (uses(Feature::Backward) || uses(Feature::Stats)) add_tokens(Port::Stats, row_type, rows, q_side_);
+    if (uses(Feature::Backward)) {
+      add_tokens(Port::DO, plan_.type, o, q_side_);
+      add_tokens(Port::DQ, output_type, q, q_side_);
+      add_tokens(Port::DK, output_type, k, kv_side_);
+      add_tokens(Port::DV, output_type, v, kv_side_);
+      return;
+    }
+    spec_.graph.attributes.generate_stats = uses(Feature::Stats);
+    if (uses(Feature::MaxSumExp)) {
+      add_tokens(Port::Max, row_type, rows, q_side_);
+      add_tokens(Port::SumExp, row_type, rows, q_side_);
+    }
+  }
+
+  Index4 score_dims(std::span<const bool> broadcast = {}) const {
+    Index4 dims{plan_.batches, plan_.q_heads, plan_.max_queries, plan_.max_keys};
+    for (size_t axis = 0; axis < broadcast.size(); ++axis) {
+      if (broadcast[axis]) dims[axis] = 1;
+    }
+    return dims;
+  }
+
+  void add_score_tensors() {
+    if (uses(Feature::ScaleTensor)) {
+      const float scale = plan_.attributes.scale.value_or(1);
+      spec_.graph.attributes.scale.reset();
+      Tensor& tensor = add_scalar(Port::Scale);
+      tensor.runtime_scalar = !plan_.baked_scale;
+      if (plan_.baked_scale) tensor.baked_value = encode(tensor.type, scale);
+      if (!plan_.baked_scale) spec_.recipes[tensor.uid] = Recipe::fixed(scale);
+    }
+    if (uses(Feature::Bias)) add(Port::Bias, plan_.bias_type, score_dims(plan_.bias_broadcast));
+    if (uses(Feature::BiasGradient)) add(Port::DBias, plan_.bias_type, score_dims(plan_.bias_broadcast));
+    if (uses(Feature::Sink)) add(Port::Sink, plan_.sink_type, {1, plan_.q_heads, 1, 1});
+    if (uses(Feature::SinkGradient)) add(Port::DSink, plan_.sink_type, {1, plan_.q_heads, 1, 1});
+    if (uses(Feature::BlockMask)) {
+      add(Port::BlockMask, DataType::UInt8,
+          {plan_.batches, plan_.q_heads, divide_up(plan_.max_queries, 128), divide_up(plan_.max_keys, 1024)});
+    }
+  }
+
+  void add_dropout() {
+    if (uses(Feature::DropoutMask)) {
+      add(Port::DropoutMask, DataType::Float, score_dims(plan_.dropout_broadcast));
+      add_scalar(Port::DropoutScale);
+      if (uses(Feature::Backward)) add_scalar(Port::DropoutScaleInv);
+    }
+    if (uses(Feature::DropoutPhilox)) {
+      spec_.graph.attributes.dropout_probability = plan_.attributes.dropout_probability.value_or(0.25F);
+      for (const Port port : {Port::Seed, Port::Offset}) {
+        add_scalar(port, DataType::Int64);
+        spec_.integers[uid_of(port)] = {static_cast<int64_t>(derive_seed(plan_.seed, uid_of(port)) >> 2)};
+      }
+    }
+    if (uses(Feature::RngDump)) add(Port::RngDump, DataType::Float, score_dims());
+  }
+
+  void add_quantisation() {
+    if (uses(Feature::Descale)) {
+      const auto dims = [&](int64_t heads) {
+        return plan_.per_head_descale ? Index4{plan_.batches, heads, 1, 1} : Index4{1, 1, 1, 1};
+      };
+      add(Port::DescaleQ, DataType::Float, dims(plan_.k_heads));
+      add(Port::DescaleK, DataType::Float, dims(plan_.k_heads));
+      add(Port::DescaleV, DataType::Float, dims(plan_.v_heads));
+    }
+    for (const auto& [feature, port] : {std::pair{Feature::ScaleS, Port::ScaleS},
+                                        {Feature::ScaleS, Port::DescaleS},
+                                        {Feature::ScaleO, Port::ScaleO},
+                                        {Feature::Amax, Port::AmaxS},
+                                        {Feature::Amax, Port::AmaxO}}) {
+      if (uses(feature)) add_scalar(port);
+    }
+  }
+
+  const Blueprint& plan_;
+  Case spec_;
+  Side q_side_;
+  Side kv_side_;
+};
+
+}  // namespace
+
+Case build_case(const Blueprint& blueprint) { return CaseBuilder(blueprint).build(); }
+
+}  // namespace attest

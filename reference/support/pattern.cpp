@@ -1,0 +1,19 @@
+#include "attest/reference/support/pattern.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "attest/reference/support/error.hpp"
+
+namespace attest {
+
+Pattern::Pattern(const std::string& expression, const std::string& source) {
+  const int error = regcomp(&compiled_, expression.c_str(), REG_EXTENDED | REG_NOSUB);
+  if (error == 0) return;
+  std::array<char, 128> cause{};
+  regerror(error, &compiled_, cause.data(), cause.size());
+  throw InputError(fmt::format("{}: \"{}\" is not a regular expression: {}", source, expression, cause.data()));
+}
+
+}  // namespace attest
