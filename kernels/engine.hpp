@@ -1,6 +1,7 @@
 // What is under test. An engine declines a problem, or routes it to kernels and plans their launches.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -66,6 +67,19 @@ class Engine {
   virtual std::vector<KernelProfile> profiles() const = 0;
   // The kernels that the engine ships and no graph reaches, each with the reason.
   virtual std::vector<std::pair<std::string, std::string>> left_out() const { return {}; }
+
+  // The content hash, by name, of each attention file that ships with the engine and that no request shows: kernels
+  // that it cannot run, those of other architectures, and host code that it only imitates.
+  virtual std::map<std::string, std::string> unreached_files() const { return {}; }
+
+  // Such as "cuDNN 9.19.0", if a library does the work.
+  virtual std::string library_version() const { return ""; }
+
+  // If so, no device of attest's runs its kernels.
+  virtual bool computes_outputs() const { return false; }
+
+  // Whether route_unchecked() really asks the engine about a graph that breaks the contract.
+  virtual bool sees_invalid_graphs() const { return false; }
 
   // Needs no device and no tensor data, and takes microseconds. Options are in problem.spec.options.
   virtual Routing route(const Problem& problem) const = 0;

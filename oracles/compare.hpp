@@ -27,6 +27,8 @@ struct Mismatch {
 struct Comparison {
   std::vector<Mismatch> mismatches;
   double worst_ratio = 0;  // the largest error / bound among elements that pass
+  // The outputs that were not judged: their bound accepts NaN, or all zeros where the answer is not zero.
+  std::vector<Port> vacuous;
 };
 
 Comparison compare(const Problem& problem, const Expected& expected, const Numerics& numerics, const TensorData& data);
