@@ -140,7 +140,9 @@ std::string ChildProcess::stop() {
   }
   pid_ = -1;
   ended_ = true;
-  ending_ = describe_ending(status);
+  ending_ = received_.size() > kMaxLineBytes
+                ? fmt::format("sent a line longer than the limit of {} MiB", kMaxLineBytes >> 20)
+                : describe_ending(status);
   return ending_;
 }
 

@@ -32,6 +32,8 @@ class ChildProcess {
   bool send_bytes(std::string_view bytes, double timeout_seconds);
   std::optional<std::string> receive_bytes(size_t count, double timeout_seconds);
 
+  pid_t group() const { return pid_; }  // until stop()
+
   // It closed its output, or sent a line above the limit.
   bool ended() const { return ended_; }
 

@@ -12,6 +12,7 @@
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
 #include "attest/reference/support/hash.hpp"
+#include "attest/reference/support/last_will.hpp"
 #include "attest/reference/support/process.hpp"
 #include "attest/reference/support/stopwatch.hpp"
 
@@ -45,6 +46,7 @@ class Conversation {
 
   Greeting start() {
     child_.emplace(std::vector<std::string>{"/bin/sh", "-c", command_});
+    will_.emplace("kill -s KILL -- \"-$1\" 2>/dev/null", std::to_string(child_->group()));
     return exchange("hello", hello_request(arch_), hello_seconds_, read_greeting);
   }
 
@@ -85,6 +87,7 @@ class Conversation {
 
   [[noreturn]] void fail(FaultKind kind, const std::string& what) {
     child_.reset();
+    will_.reset();
     throw EngineFailure(kind, "the engine " + what);
   }
 
@@ -92,6 +95,7 @@ class Conversation {
   std::string arch_;
   double hello_seconds_;
   std::mutex turn_;
+  std::optional<LastWill> will_;  // only the shell dies with attest, not what it started
   std::optional<ChildProcess> child_;
 };
 
@@ -108,6 +112,9 @@ class ExecEngine final : public Engine {
 
   std::vector<OptionSpec> options() const override { return greeting_.options; }
   std::vector<KernelProfile> profiles() const override { return greeting_.profiles; }
+  std::string library_version() const override { return greeting_.version; }
+  bool computes_outputs() const override { return greeting_.runs; }
+  bool sees_invalid_graphs() const override { return true; }
 
   Routing route(const Problem& problem) const override {
     return ask_route(route_request(problem.spec, &problem), problem.layout(Port::Q).type);

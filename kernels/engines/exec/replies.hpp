@@ -16,6 +16,7 @@ struct Greeting {
   bool runs = false;
   std::vector<OptionSpec> options;
   std::vector<KernelProfile> profiles;
+  std::string version;
 };
 
 Greeting read_greeting(const JsonField& reply);

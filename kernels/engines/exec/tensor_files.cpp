@@ -1,12 +1,15 @@
 #include "attest/kernels/engines/exec/tensor_files.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <cerrno>
+#include <cstring>
 #include <fstream>
 #include <numeric>
+#include <random>
 #include <set>
 
 #include "attest/kernels/engine_failure.hpp"
@@ -58,12 +61,18 @@ std::vector<uint64_t> pages_to_share(const Problem& problem, Uid uid, const Spar
   return {pages.begin(), pages.end()};
 }
 
+fs::path unused_temporary_path() {
+  std::random_device random;
+  return fs::absolute(fs::temp_directory_path()) / fmt::format("attest-{:08x}{:08x}", random(), random());
+}
+
 }  // namespace
 
-TensorFiles::Folder::Folder() {
-  std::string name = (fs::temp_directory_path() / "attest-XXXXXX").string();
-  if (mkdtemp(name.data()) == nullptr) throw Unsupported(fmt::format("{}: cannot make a temporary folder", name));
-  path = name;
+// The will comes first, so that the folder never exists without it.
+TensorFiles::Folder::Folder() : path(unused_temporary_path()), will("rm -rf -- \"$1\"", path.string()) {
+  if (mkdir(path.c_str(), S_IRWXU) != 0) {
+    throw Unsupported(fmt::format("{}: cannot make a temporary folder: {}", path.string(), std::strerror(errno)));
+  }
 }
 
 TensorFiles::Folder::~Folder() {

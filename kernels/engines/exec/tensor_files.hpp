@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "attest/reference/support/last_will.hpp"
 #include "attest/reference/tensor_data.hpp"
 
 namespace attest::exec {
@@ -29,6 +30,7 @@ class TensorFiles {
     Folder& operator=(const Folder&) = delete;
     ~Folder();
     std::filesystem::path path;
+    LastWill will;
   };
 
   Folder folder_;

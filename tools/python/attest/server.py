@@ -22,6 +22,7 @@ class Engine(ABC):
 
     options: Sequence[Option] = ()
     profiles: Sequence[Profile] = ()
+    version: str = ""  # of the library under test, such as "PyTorch 2.13.0"; reports show it
 
     @abstractmethod
     def route(self, problem: Problem) -> Route:
@@ -84,7 +85,13 @@ class _Session:
     def greet(self, arch: str) -> dict[str, Any]:
         self.engine = engine = self.make_engine(arch)
         ops = [op for op in ("plan", "run") if getattr(type(engine), op) is not getattr(Engine, op)]
-        return {"protocol": PROTOCOL, "ops": ops, "options": engine.options, "profiles": engine.profiles}
+        return {
+            "protocol": PROTOCOL,
+            "ops": ops,
+            "options": engine.options,
+            "profiles": engine.profiles,
+            "version": engine.version,
+        }
 
 
 def _plain(value: object) -> object:

@@ -56,6 +56,24 @@ TEST_F(ExecEngine, ReadsTheGreetingRoutesAndDeclines) {
   EXPECT_TRUE(engine->plan(plain_, nullptr, {}).launches.empty());
 }
 
+TEST_F(ExecEngine, SaysWhoComputesAndWhichLibraryItIs) {
+  const auto runner = scripted(say(kRoute), R"("ops": ["plan", "run"], "version": "Toy 1.2")");
+  EXPECT_TRUE(runner->computes_outputs());
+  EXPECT_EQ(runner->library_version(), "Toy 1.2");
+  const auto planner = scripted(say(kRoute));
+  EXPECT_FALSE(planner->computes_outputs());
+  EXPECT_EQ(planner->library_version(), "");
+  EXPECT_TRUE(planner->sees_invalid_graphs());
+}
+
+TEST_F(ExecEngine, AnUnsupportedRouteKeepsTheSameProcess) {
+  const std::string name_the_last = R"(echo '{"route": {"kernels": [{"name": "'$last'"}]}}')";
+  const auto engine = scripted(R"(case $line in *'"half"'*) last=half; )" + say(R"({"unsupported": "why"})") +
+                               ";; *) " + name_the_last + ";; esac");
+  EXPECT_EQ(message_of<Unsupported>([&] { engine->route(half_); }), "why");
+  EXPECT_EQ(std::get<Route>(engine->route(plain_)).kernels.at(0).name, "half");
+}
+
 TEST_F(ExecEngine, ForwardsAGraphThatBreaksTheContract) {
   const auto engine = scripted(when(R"("problem":null)", say(R"({"decline": {"cause": "seen"}})")));
   EXPECT_EQ(std::get<Decline>(engine->route_unchecked(build_case({.attributes = {.left_bound = 0}}))).cause, "seen");
