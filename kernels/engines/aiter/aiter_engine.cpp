@@ -4,6 +4,7 @@
 
 #include "attest/kernels/engines/aiter/family.hpp"
 #include "attest/kernels/engines/aiter/options.hpp"
+#include "attest/kernels/engines/aiter/unreached.hpp"
 
 namespace attest {
 namespace {
@@ -42,13 +43,20 @@ class AiterEngine final : public Engine {
     std::map<std::string, std::string> reasons;
     for (const auto& [folder, family] : families_) {
       reasons.merge(family->left_out());
-      for (const std::string& name : tree_.code_objects(folder)) reasons.emplace(name, "no table names it");
+      for (const std::string& name : tree_.code_objects(folder))
+        reasons.emplace(name, "no table names it, or its row repeats an earlier symbol");
     }
     for (const std::string& name : tree_.code_objects(kLatentFolder)) {
       reasons.emplace(name, "latent attention, whose K and V share one compressed cache, is not launched");
     }
     for (const KernelProfile& profile : profiles()) reasons.erase(profile.name);
     return {reasons.begin(), reasons.end()};
+  }
+
+  std::map<std::string, std::string> unreached_files() const override {
+    std::set<std::string> reached;
+    for (const KernelProfile& profile : profiles()) reached.insert(profile.name);
+    return aiter::unreached_files(tree_, reached);
   }
 
   Routing route(const Problem& problem) const override {
@@ -68,6 +76,11 @@ class AiterEngine final : public Engine {
     const Family& family = family_for(problem);
     family.prepare(problem, sample, data);
     Plan planned = family.plan(problem, &data, sample);
+    RunReport unloadable;
+    for (const Launch& launch : planned.launches) {
+      if (auto failure = tree_.load_failure(*launch.code)) unloadable.diagnostics.push_back(*std::move(failure));
+    }
+    if (!unloadable.diagnostics.empty()) return unloadable;
     RunReport report = run_plan(problem, data, planned, device, options);
     family.finish(problem, sample, planned, data);
     return report;

@@ -27,8 +27,8 @@ Table read_kernels(const Tree& tree, const std::string& file) {
   Table table;
   for (const TableRow& row : tree.table(kBackwardFolder, file)) {
     table.push_back({type_column(row, "dtype"), row.positive("hdim_q"), row.positive("hdim_v"), mask_column(row),
-                     row.number("atomic32") != 0, row.number("pssk") != 0, row.number("pddv") != 0,
-                     row.number("mode") != 0, conversion_column(row), row.number("ts_qo"), row.positive("ts"),
+                     flag_column(row, "atomic32"), flag_column(row, "pssk"), flag_column(row, "pddv"),
+                     flag_column(row, "mode"), conversion_column(row), row.number("ts_qo"), row.positive("ts"),
                      tree.kernel(kBackwardFolder, row)});
   }
   return table;
@@ -242,13 +242,17 @@ class Backward final : public Family {
     if (!left.keep([&](const auto& each) { return each.fp32_atomics == fp32_atomics; })) {
       return decline_option(atomics_option(fp32_atomics));
     }
-    if (!left.keep_mask(equivalent_masks(problem))) return decline_mask(problem);
+    const int64_t queries = query_rows(problem);
+    const int64_t keys = launcher_length(problem.layout(Port::K));
+    // The launcher asks for one mask, whatever the table holds, and restates it in this case alone.
+    Mask mask = equivalent_masks(problem).front();
+    if (gfx942_ && !fp32_atomics && mask == Mask::BottomRight && queries == keys) mask = Mask::TopLeft;
+    if (!left.keep([&](const auto& each) { return each.mask == mask; })) return decline_mask(problem);
     if (!left.keep([&](const auto& each) { return converts(each, settings.conversion); })) {
       return decline_option(rounding_option(settings.conversion));
     }
 
-    const int64_t queries = query_rows(problem);
-    const int64_t keys = launcher_length(problem.layout(Port::K));
+    // Like the launcher, take a kernel for any length or any head size if the table has no special one.
     const int step = length_step(*left.rows().front());
     if (!left.keep([&](const auto& each) { return each.any_length || (queries == keys && keys % step == 0); })) {
       return Decline{"shape", fmt::format("Sq is {} and Skv is {}: this kernel needs one multiple of {} for both",

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "attest/kernels/engines/aiter/masks.hpp"
-
 namespace attest::aiter {
 
 // The rows of a table that may still serve a problem. Narrowing them one column at a time lets a decline name the
@@ -26,14 +24,6 @@ class Candidates {
     if (std::all_of(rows_.begin(), rows_.end(), differs)) return false;
     std::erase_if(rows_, differs);
     return true;
-  }
-
-  // Keeps the first of `masks` that some row has.
-  bool keep_mask(const std::vector<Mask>& masks) {
-    for (const Mask mask : masks) {
-      if (keep([&](const Row& row) { return row.mask == mask; })) return true;
-    }
-    return false;
   }
 
  private:

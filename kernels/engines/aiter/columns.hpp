@@ -26,6 +26,7 @@ Enum enum_column(const TableRow& row, const std::string& column, Enum last) {
                    std::to_string(static_cast<int>(last)));
 }
 
+inline bool flag_column(const TableRow& row, const std::string& column) { return enum_column(row, column, true); }
 inline Mask mask_column(const TableRow& row) { return enum_column(row, "mask", Mask::Window); }
 inline Conversion conversion_column(const TableRow& row) { return enum_column(row, "bf16_cvt", Conversion::Any); }
 

@@ -82,16 +82,16 @@ Refusal check_graph(const Problem& problem) {
   return check_layouts(problem);
 }
 
-std::vector<Mask> launcher_masks(const Problem& problem) {
+Mask launcher_mask(const Problem& problem) {
   std::vector<Mask> masks = equivalent_masks(problem);
   const auto has = [&](Mask mask) { return std::find(masks.begin(), masks.end(), mask) != masks.end(); };
   // The entry points drop the causal mask of a single query.
-  if (problem.max_queries == 1 && has(Mask::None)) return {Mask::None};
+  if (problem.max_queries == 1 && has(Mask::None)) return Mask::None;
   // The launcher takes top-left for bottom-right where its two lengths are equal. In group mode they are totals.
   if (has(Mask::TopLeft) && launcher_length(problem.layout(Port::Q)) == launcher_length(problem.layout(Port::K))) {
     masks.push_back(Mask::BottomRight);
   }
-  return masks;
+  return without_top_left(masks);
 }
 
 class Forward final : public Family {
@@ -99,8 +99,8 @@ class Forward final : public Family {
   Forward(const Tree& tree, const std::vector<TableRow>& rows)
       : gfx942_(tree.is_gfx942()), fp8_(gfx942_ ? DataType::Fp8E4M3Fnuz : DataType::Fp8E4M3) {
     for (const TableRow& row : rows) {
-      add(tree, row, gfx942_ ? kForwardFolder + "/MI300" : kForwardFolder, false);
-      if (gfx942_) add(tree, row, kForwardFolder + "/MI308", true);
+      add(tree, row, false);
+      if (gfx942_) add(tree, row, true);
     }
   }
 
@@ -129,13 +129,15 @@ class Forward final : public Family {
   }
 
  private:
-  void add(const Tree& tree, const TableRow& row, const std::string& folder, bool mi308) {
+  void add(const Tree& tree, const TableRow& row, bool mi308) {
+    std::string name = tree.name_of(kForwardFolder, row);
+    if (gfx942_) name = in_chip_folder(name, mi308).generic_string();
     const std::string& type = row.text("dtype");
     ForwardKernel entry{type == "bf16" ? DataType::BFloat16 : fp8_,
                         row.positive("hdim_q"),
                         row.positive("hdim_v"),
                         mask_column(row),
-                        row.number("mode") != 0,
+                        flag_column(row, "mode"),
                         conversion_column(row),
                         mi308,
                         row.positive("ts_qo"),
@@ -143,10 +145,10 @@ class Forward final : public Family {
     if ((type != "bf16" && type != "fp8bf16") || !launcher_takes(entry.qk_dim, entry.v_dim) ||
         (entry.mask != Mask::None && entry.mask != Mask::BottomRight) ||
         (gfx942_ && entry.conversion == Conversion::Any)) {
-      left_out_.emplace(tree.name_of(folder, row), "the launcher never asks for its type, head size or mask");
+      left_out_.emplace(name, "the launcher never asks for its type, head size or mask");
       return;
     }
-    entry.kernel = tree.kernel(folder, row);
+    entry.kernel = tree.kernel(name, row.text("knl_name"));
     kernels_.push_back(std::move(entry));
   }
 
@@ -182,7 +184,8 @@ class Forward final : public Family {
     if (Refusal refusal = check_graph(problem)) return *refusal;
     const bool grouped = is_grouped(problem);
     if (!left.keep([&](const ForwardKernel& each) { return each.grouped == grouped; })) return decline_mode(problem);
-    if (!left.keep_mask(launcher_masks(problem))) return decline_mask(problem);
+    const Mask mask = launcher_mask(problem);
+    if (!left.keep([&](const ForwardKernel& each) { return each.mask == mask; })) return decline_mask(problem);
     const auto variant = [&](const ForwardKernel& each) {
       return each.conversion == settings.conversion && each.mi308 == settings.mi308;
     };

@@ -37,6 +37,11 @@ std::vector<Mask> equivalent_masks(const Problem& problem) {
   return masks;
 }
 
+Mask without_top_left(const std::vector<Mask>& masks) {
+  const auto found = std::ranges::find_if(masks, [](Mask mask) { return mask != Mask::TopLeft; });
+  return found == masks.end() ? Mask::Window : *found;
+}
+
 Band effective_band(const Problem& problem) {
   Band band = problem.band;
   if (masks_alike(problem, {std::nullopt, band.right, band.diagonal})) band.left.reset();

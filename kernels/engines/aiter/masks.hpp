@@ -15,6 +15,9 @@ enum class Mask { None, TopLeft, BottomRight, Window };
 // Window alone if no other does.
 std::vector<Mask> equivalent_masks(const Problem& problem);
 
+// The first of those that is not TopLeft, for a launcher that has no such mask; else Window, which it lacks too.
+Mask without_top_left(const std::vector<Mask>& masks);
+
 // The problem's band without the bounds that hide no key.
 Band effective_band(const Problem& problem);
 

@@ -19,11 +19,12 @@ constexpr std::array kQuerySide{Port::Q, Port::O};
 constexpr int64_t kGroupStep = 8;  // a kernel also serves the smaller groups that round up to its own
 constexpr int64_t kKeyTile = 256;
 constexpr int64_t kMostQueries = 4;  // that the multi-token kernels have code for; the launcher sets no limit
+constexpr int64_t kTokenCountBase = 10;
 
 struct PagedKernel {
   DataType type;
   int group;
-  bool multi_token;
+  int tokens;  // Mtp: 0 for one query, 1 for several, or kTokenCountBase more than the only count that it serves
   Mask mask;
   int page_size;
   std::shared_ptr<const Kernel> kernel;
@@ -101,6 +102,18 @@ Refusal check_graph(const Problem& problem) {
   return check_layouts(problem);
 }
 
+int64_t query_limit(const PagedKernel& entry) {
+  if (entry.tokens > kTokenCountBase) return entry.tokens - kTokenCountBase;
+  return entry.tokens != 0 ? kMostQueries : 1;
+}
+
+// The launcher's own choice for several queries is causal. A caller gets the unmasked kernels by naming them.
+Mask launcher_mask(const Problem& problem) {
+  const std::vector<Mask> masks = equivalent_masks(problem);
+  if (problem.max_queries > 1) return without_top_left(masks);
+  return std::ranges::count(masks, Mask::None) != 0 ? Mask::None : Mask::Window;
+}
+
 KernelProfile profile_of(const PagedKernel& entry) {
   KernelProfile profile{.name = entry.kernel->name(),
                         .required = {Feature::Paged},
@@ -108,14 +121,16 @@ KernelProfile profile_of(const PagedKernel& entry) {
                         .types = {entry.type},
                         .head_sizes = {{kPagedHeadSize, kPagedHeadSize}},
                         .page_sizes = {entry.page_size},
-                        .query_tile = entry.multi_token ? 2 : 1,
+                        .query_tile = entry.tokens != 0 ? 2 : 1,
                         .key_tile = kKeyTile,
-                        .query_limit = entry.multi_token ? kMostQueries : 1};
+                        .query_limit = query_limit(entry)};
   profile.group_sizes.resize(entry.group % kGroupStep == 0 ? kGroupStep : 1);
   std::iota(profile.group_sizes.begin(), profile.group_sizes.end(), entry.group + 1 - std::ssize(profile.group_sizes));
   add_mask_features(entry.mask, profile);
   return profile;
 }
+
+bool is_set(const TableRow& row, const std::string& column) { return row.has(column) && row.number(column) != 0; }
 
 class Paged final : public Family {
  public:
@@ -126,11 +141,13 @@ class Paged final : public Family {
         left_out_.emplace(tree.name_of(kPagedFolder, row),
                           fmt::format("its cache is {} with a scale per token or block, which no graph can state",
                                       row.text("kvType")));
-      } else if (row.has("ps") && row.number("ps") != 0) {
+      } else if (is_set(row, "ps")) {
         left_out_.emplace(tree.name_of(kPagedFolder, row), "it takes a list of work items, which attest does not plan");
+      } else if (is_set(row, "qTile") || is_set(row, "quant_type")) {
+        left_out_.emplace(tree.name_of(kPagedFolder, row), "the launcher never asks for its qTile or quant_type");
       } else {
-        kernels_.push_back({*type, row.positive("Gqa"), row.number("Mtp") != 0,
-                            row.number("Msk") != 0 ? Mask::BottomRight : Mask::None, row.positive("blkSz"),
+        kernels_.push_back({*type, row.positive("Gqa"), row.number("Mtp"),
+                            flag_column(row, "Msk") ? Mask::BottomRight : Mask::None, row.positive("blkSz"),
                             tree.kernel(kPagedFolder, row)});
       }
     }
@@ -169,16 +186,19 @@ class Paged final : public Family {
       return Decline{"block_size", fmt::format("k has pages of {} rows: no such {} kernel", page_size, name_of(type))};
     }
     const int64_t group = problem.q_heads / problem.k_heads;
-    const auto keep_group = [&](int64_t size) {
-      return left.keep(
-          [&](const PagedKernel& each) { return each.group == size && each.multi_token == (problem.max_queries > 1); });
+    const int64_t rounded = (group + kGroupStep - 1) / kGroupStep * kGroupStep;
+    const auto fits = [&](const PagedKernel& each) {
+      if (each.group != group && each.group != rounded) return false;
+      if (problem.max_queries == 1) return each.tokens == 0;
+      return each.tokens == 1 || each.tokens == kTokenCountBase + problem.max_queries;
     };
-    if (!keep_group(group) && !keep_group((group + kGroupStep - 1) / kGroupStep * kGroupStep)) {
+    if (!left.keep(fits)) {
       return Decline{"gqa", fmt::format("Hq / Hk is {}: no such kernel at Sq {}", group, problem.max_queries)};
     }
-    // The launcher's own choice for several queries is causal. A caller gets the unmasked kernels by naming them.
-    if (!left.keep_mask(equivalent_masks(problem))) return decline_mask(problem);
-    return left.rows().front();
+    const Mask mask = launcher_mask(problem);
+    if (!left.keep([&](const PagedKernel& each) { return each.mask == mask; })) return decline_mask(problem);
+    // The launcher looks for the very count of queries first, and then for the very size of the group.
+    return *std::ranges::min_element(left.rows(), {}, [](auto* each) { return std::pair(-each->tokens, each->group); });
   }
 
   std::vector<PagedKernel> kernels_;

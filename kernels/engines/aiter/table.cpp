@@ -6,10 +6,12 @@
 #include <charconv>
 
 #include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
 
 namespace attest::aiter {
 namespace {
 
+constexpr uint64_t kMaxTableBytes = uint64_t{1} << 20;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kBlanks = " \t\r";
 
@@ -55,6 +57,16 @@ std::vector<std::string> cells_of(std::string_view line) {
   return cells;
 }
 
+void check_header(const std::string& place, const std::vector<std::string>& columns) {
+  for (const auto& [separator, name] : {std::pair{';', "semicolons"}, {'\t', "tabs"}, {'|', "bars"}}) {
+    if (columns.size() > 1 || columns.front().find(separator) == std::string::npos) continue;
+    throw InputError(fmt::format("{}: the columns are separated by {}; AITER's build needs commas", place, name));
+  }
+  if (std::ranges::find(columns, "co_name") == columns.end()) {
+    throw InputError(fmt::format("{}: co_name: the table has no such column; this line is read as its header", place));
+  }
+}
+
 TableRow make_row(const std::string& place, const std::vector<std::string>& columns, std::vector<std::string> cells) {
   if (cells.size() > columns.size()) {
     throw InputError(fmt::format("{}: {} cells under {} columns", place, cells.size(), columns.size()));
@@ -90,8 +102,17 @@ int TableRow::positive(const std::string& column) const {
   return value;
 }
 
+std::string TableRow::content() const {
+  std::string text;
+  for (const auto& [column, cell] : cells_) text += fmt::format("\"{}\"=\"{}\"", column, cell);
+  return text;
+}
+
 std::vector<TableRow> parse_table(std::string_view content, const std::string& file) {
   if (content.starts_with(kByteOrderMark)) content.remove_prefix(kByteOrderMark.size());
+  if (content.find('\0') != std::string_view::npos) {
+    throw InputError(fmt::format("{}: holds zero bytes, as UTF-16 does; AITER's build needs UTF-8", file));
+  }
   const std::string text = without_block_comments(content);
   std::vector<std::string> columns;
   std::vector<TableRow> rows;
@@ -100,16 +121,20 @@ std::vector<TableRow> parse_table(std::string_view content, const std::string& f
     std::vector<std::string> cells = cells_of(std::string_view(text).substr(begin, end - begin));
     begin = end + 1;
     if (cells.empty()) continue;
+    const std::string place = fmt::format("{}:{}", file, line);
     if (columns.empty()) {
+      check_header(place, cells);
       columns = std::move(cells);
     } else {
-      rows.push_back(make_row(fmt::format("{}:{}", file, line), columns, std::move(cells)));
+      rows.push_back(make_row(place, columns, std::move(cells)));
     }
   }
-  if (std::find(columns.begin(), columns.end(), "co_name") == columns.end()) {
-    throw InputError(fmt::format("{}: co_name: the table has no such column", file));
-  }
+  if (columns.empty()) throw InputError(fmt::format("{}: the table is empty: it has no header", file));
   return rows;
+}
+
+std::vector<TableRow> read_table(const std::filesystem::path& file) {
+  return parse_table(read_file(file, kMaxTableBytes), file.string());
 }
 
 }  // namespace attest::aiter

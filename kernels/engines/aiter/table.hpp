@@ -1,6 +1,7 @@
 // The CSV tables that list AITER's kernels.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 #include <string_view>
@@ -19,6 +20,7 @@ class TableRow {
   const std::string& text(const std::string& column) const;
   int number(const std::string& column) const;  // an empty cell is 0, as in AITER's build
   int positive(const std::string& column) const;
+  std::string content() const;  // the same for two rows exactly if their cells are, column by column
 
  private:
   std::string place_;
@@ -28,5 +30,6 @@ class TableRow {
 // Takes what AITER's build takes: a byte order mark, CRLF, quoted cells, and comments after #, ; or // or between
 // /* and */. `file` is for messages.
 std::vector<TableRow> parse_table(std::string_view content, const std::string& file);
+std::vector<TableRow> read_table(const std::filesystem::path& file);
 
 }  // namespace attest::aiter

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
@@ -13,21 +14,50 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint64_t kMaxTableBytes = uint64_t{1} << 20;
-
 bool is_folder(const fs::path& path) {
   std::error_code unreadable;
   return fs::is_directory(path, unreadable);
 }
 
+bool is_file(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::is_regular_file(path, unreadable);
+}
+
+// `above` keeps a link to an enclosing folder from being followed for ever.
+void collect(const fs::path& root, const fs::path& below, const std::function<bool(const fs::path&)>& skip,
+             std::set<fs::path> above, std::vector<fs::path>& files) {
+  if (!above.insert(fs::canonical(root / below)).second) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(root / below)) {
+    const fs::path name = below / entry.path().filename();
+    if (skip(name)) continue;
+    if (is_folder(entry.path())) {
+      collect(root, name, skip, above, files);
+    } else {
+      files.push_back(name);
+    }
+  }
+}
+
 }  // namespace
+
+std::vector<fs::path> files_below(const fs::path& folder, const std::function<bool(const fs::path&)>& skip) {
+  std::vector<fs::path> files;
+  if (is_folder(folder)) collect(folder, {}, skip, {}, files);
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+fs::path in_chip_folder(const fs::path& file, bool mi308) {
+  return file.parent_path() / (mi308 ? "MI308" : "MI300") / file.filename();
+}
 
 const std::shared_ptr<const CodeObject>& Kernel::code() const {
   const std::lock_guard lock(loading_);
   if (!code_) {
-    std::string image = read_file(file_);
-    if (!image.starts_with("\177ELF")) throw InputError(fmt::format("{}: not an ELF code object", file_.string()));
-    std::string hash = Hasher().add(image).hex();
+    const bool exists = is_file(file_);
+    std::string image = exists ? read_file(file_) : "";
+    std::string hash = Hasher().add(exists ? std::string_view(image) : "no such file").hex();
     code_ = std::make_shared<const CodeObject>(CodeObject{name_, std::move(image), std::move(hash)});
   }
   return code_;
@@ -46,17 +76,20 @@ Tree::Tree(fs::path dir, std::string arch) : dir_(std::move(dir)), arch_(std::mo
 
 std::vector<TableRow> Tree::table(const std::string& folder, const std::string& file) const {
   if (!is_folder(dir_ / arch_ / folder)) return {};
-  const fs::path path = dir_ / arch_ / folder / file;
-  return parse_table(read_file(path, kMaxTableBytes), path.string());
+  // AITER's build keys the rows by symbol, so a row that repeats one is lost.
+  std::vector<TableRow> rows;
+  std::set<std::string> symbols;
+  for (TableRow& row : read_table(dir_ / arch_ / folder / file)) {
+    if (symbols.insert(row.text("knl_name")).second) rows.push_back(std::move(row));
+  }
+  return rows;
 }
 
 std::vector<std::string> Tree::code_objects(const std::string& folder) const {
   std::vector<std::string> names;
-  std::error_code missing;
-  for (const auto& entry : fs::recursive_directory_iterator(dir_ / arch_ / folder, missing)) {
-    if (entry.path().extension() == ".co") names.push_back(entry.path().lexically_relative(dir_).generic_string());
+  for (const fs::path& file : files_below(dir_ / arch_ / folder, [](const fs::path&) { return false; })) {
+    if (file.extension() == ".co") names.push_back((fs::path(arch_) / folder / file).generic_string());
   }
-  std::sort(names.begin(), names.end());
   return names;
 }
 
@@ -69,12 +102,20 @@ std::string Tree::name_of(const std::string& folder, const TableRow& row) const 
 }
 
 std::shared_ptr<const Kernel> Tree::kernel(const std::string& folder, const TableRow& row) const {
-  const std::string name = name_of(folder, row);
-  std::error_code unreadable;
-  if (!fs::is_regular_file(dir_ / name, unreadable)) {
-    throw InputError(fmt::format("{}: co_name: {} is missing", row.place(), (dir_ / name).string()));
-  }
-  return std::make_shared<const Kernel>(dir_ / name, name, row.text("knl_name"));
+  return kernel(name_of(folder, row), row.text("knl_name"));
+}
+
+std::shared_ptr<const Kernel> Tree::kernel(const std::string& name, const std::string& symbol) const {
+  return std::make_shared<const Kernel>(dir_ / name, name, symbol);
+}
+
+std::optional<Diagnostic> Tree::load_failure(const CodeObject& code) const {
+  if (code.image.starts_with("\177ELF")) return std::nullopt;
+  const char* state = "is not an ELF file";
+  if (code.image.empty()) state = is_file(dir_ / code.name) ? "is empty" : "is missing";
+  return Diagnostic{.kind = FaultKind::Crash,
+                    .message = fmt::format("cannot load the code object: a table names {}, which {}", code.name, state),
+                    .kernel = code.name};
 }
 
 }  // namespace attest::aiter

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,7 +14,16 @@
 
 namespace attest::aiter {
 
-// A code object, read and hashed when first asked for.
+// The files below a folder, relative to it and sorted, but for the files and folders that `skip` picks. Links are
+// followed. A folder that does not exist has none.
+std::vector<std::filesystem::path> files_below(const std::filesystem::path& folder,
+                                               const std::function<bool(const std::filesystem::path&)>& skip);
+
+// Where gfx942's forward launcher looks for the file that a row names.
+std::filesystem::path in_chip_folder(const std::filesystem::path& file, bool mi308);
+
+// A code object, read and hashed when first asked for. A file that is missing or is no ELF file still routes, as it
+// does in AITER, and fails when it is run.
 class Kernel {
  public:
   Kernel(std::filesystem::path file, std::string name, std::string symbol)
@@ -37,6 +48,7 @@ class Tree {
  public:
   Tree(std::filesystem::path dir, std::string arch);
 
+  const std::filesystem::path& dir() const { return dir_; }
   const std::string& arch() const { return arch_; }
   bool is_gfx942() const { return arch_ == "gfx942"; }
 
@@ -45,6 +57,10 @@ class Tree {
   std::vector<std::string> code_objects(const std::string& folder) const;
   std::string name_of(const std::string& folder, const TableRow& row) const;
   std::shared_ptr<const Kernel> kernel(const std::string& folder, const TableRow& row) const;
+  std::shared_ptr<const Kernel> kernel(const std::string& name, const std::string& symbol) const;
+
+  // The crash of a code object that no loader would take.
+  std::optional<Diagnostic> load_failure(const CodeObject& code) const;
 
  private:
   std::filesystem::path dir_;

@@ -98,13 +98,18 @@ class AiterEngine : public testing::Test {
     add_table("gfx950/pa/pa_asm.csv", "qType,kvType,Gqa,Mtp,Msk,blkSz",
               {{"decode", "bf16,bf16,8,0,0,16"}, {"mtp", "bf16,bf16,8,1,1,16"}, {"int8", "bf16,int8,8,0,0,16"}});
   }
-  ~AiterEngine() override { fs::remove_all(dir_); }
+  ~AiterEngine() override { fs::remove_all(checkout_); }
+
+  void edit(const fs::path& file, const std::string& old_text, const std::string& new_text) const {
+    std::string text = read_file(dir_ / file);
+    write_file(dir_ / file, text.replace(text.find(old_text), old_text.size(), new_text));
+  }
 
   void add_table(const fs::path& table, const std::string& columns, const std::map<std::string, std::string>& rows,
                  const std::vector<std::string>& folders = {""}) {
     std::string text = columns + ",knl_name,co_name\n";
     for (const auto& [name, cells] : rows) {
-      text.append(cells).append(",symbol,").append(name).append(".co\n");
+      text.append(cells).append(",symbol_").append(name).append(",").append(name).append(".co\n");
       for (const std::string& folder : folders) {
         write_file(dir_ / table.parent_path() / folder / (name + ".co"), "\177ELF" + name);
       }
@@ -138,7 +143,8 @@ class AiterEngine : public testing::Test {
     return "no error";
   }
 
-  const fs::path dir_ = fs::path(testing::TempDir()) / ("attest-aiter-" + std::to_string(getpid()));
+  const fs::path checkout_ = fs::path(testing::TempDir()) / ("attest-aiter-" + std::to_string(getpid()));
+  const fs::path dir_ = checkout_ / "hsa";
 };
 
 TEST_F(AiterEngine, ServesEverySpellingOfAMaskThatItHas) {
@@ -306,13 +312,94 @@ TEST_F(AiterEngine, GivesEachCodeObjectAProfileOrAReason) {
   EXPECT_EQ(engine->left_out()[0].first, "gfx942/fmha_v3_bwd/odo64.co");
 }
 
+TEST_F(AiterEngine, NoOtherMaskStandsInForADeletedRow) {
+  const std::map<std::string, std::string> rows{{"top", "bf16,128,128,1,1,1,1,0,1,16,192"},
+                                                {"bottom", "bf16,128,128,2,1,1,1,0,1,16,192"}};
+  for (const auto& [kept, cells] : rows) {
+    add_table("gfx942/fmha_v3_bwd/fmha_bwd_dqdkdv.csv", kBackwardColumns, {{kept, cells}});
+    EXPECT_EQ(outcome(banded(backward(8, 8), {}, 0, Diagonal::TopLeft), "gfx942"), kept == "top" ? kept : "[mask]");
+    EXPECT_EQ(outcome(banded(backward(8, 8), {}, 0, Diagonal::BottomRight), "gfx942"), kept == "top" ? "[mask]" : kept);
+  }
+  edit("gfx950/fmha_v3_fwd/fmha_fwd.csv", "\nbf16,128,128,0,0", "\n#");
+  EXPECT_EQ(outcome(banded(dense(2, 2), {}, 1, Diagonal::TopLeft)), "[mask]");
+}
+
+TEST_F(AiterEngine, ARowThatRepeatsASymbolIsLost) {
+  edit("gfx950/fmha_v3_fwd/fmha_fwd.csv", "symbol_plain", "symbol_causal");
+  EXPECT_EQ(outcome(dense()), "[mask]");
+}
+
+TEST_F(AiterEngine, PagedPrefersTheKernelForTheVeryCountOfQueries) {
+  const auto causal = [](int64_t queries) { return banded(paged(queries), {}, 0, Diagonal::BottomRight); };
+  add_table("gfx950/pa/pa_asm.csv", "qType,kvType,Gqa,Mtp,Msk,blkSz,qTile",
+            {{"any", "bf16,bf16,8,1,1,16,0"}, {"three", "bf16,bf16,8,13,1,16,0"}, {"tiled", "bf16,bf16,8,0,0,16,16"}});
+  EXPECT_EQ(outcome(causal(3)), "three");
+  EXPECT_EQ(outcome(causal(2)), "any");
+  EXPECT_EQ(outcome(paged()), "[gqa]");
+}
+
+TEST_F(AiterEngine, ADamagedCodeObjectRoutesWithAHashOfItsOwn) {
+  const auto hash = [&] { return std::get<Route>(routing(dense())).kernels.at(0).hash; };
+  std::set<std::string> hashes{"", hash()};
+  for (const char* content : {"text", ""}) {
+    write_file(dir_ / "gfx950/fmha_v3_fwd/plain.co", content);
+    EXPECT_TRUE(hashes.insert(hash()).second);
+  }
+  fs::remove(dir_ / "gfx950/fmha_v3_fwd/plain.co");
+  EXPECT_TRUE(hashes.insert(hash()).second);
+}
+
+TEST_F(AiterEngine, ListsTheAttentionFilesThatNoRouteShows) {
+  fs::remove_all(dir_ / "gfx942/fmha_v3_bwd");
+  add_table("gfx950/mla/mla_asm.csv", "Gqa", {{"latent", "16"}});
+  add_table("gfx950/fmoe/fmoe.csv", "tile", {{"sparse", "16"}});
+  for (const char* file :
+       {"codegen.py", "readme.md", "gfx950/pa_old.co", "gfx950/gemm.co", "../csrc/cpp_itfs/mha_fwd.cu",
+        "../csrc/gemm.cu", "../csrc/mla/README.md", "../aiter/ops/triton/attention/lean.py",
+        "../aiter/jit/build/mha/blob.cpp", "../aiter/jit/mha.so", "../elsewhere/v4.co"}) {
+    write_file(dir_ / file, "1");
+  }
+  fs::create_directory_symlink(checkout_ / "elsewhere", dir_ / "gfx950/fmha_v4_fwd");
+  fs::create_directory_symlink(checkout_ / "elsewhere", checkout_ / "elsewhere/loop");
+  fs::create_symlink(checkout_ / "elsewhere/v4.co", dir_ / "gfx950/pa/stray.co");
+  std::vector<std::string> names;
+  for (const auto& [name, hash] : open_aiter_engine(dir_ / "", "gfx950")->unreached_files()) names.push_back(name);
+  EXPECT_EQ(names, (std::vector<std::string>{"../aiter/ops/triton/attention/lean.py", "../csrc/cpp_itfs/mha_fwd.cu",
+                                             "codegen.py", "gfx942/fmha_v3_fwd/MI300/rtna.co",
+                                             "gfx942/fmha_v3_fwd/MI300/rtz.co", "gfx942/fmha_v3_fwd/MI308/rtna.co",
+                                             "gfx942/fmha_v3_fwd/MI308/rtz.co", "gfx942/fmha_v3_fwd/fmha_fwd.csv",
+                                             "gfx950/fmha_v4_fwd/v4.co", "gfx950/mla/latent.co", "gfx950/pa/int8.co",
+                                             "gfx950/pa/stray.co", "gfx950/pa_old.co"}));
+}
+
+TEST_F(AiterEngine, AnUnreachedFileChangesWithItsBytesAndItsRowsAlone) {
+  add_table("gfx950/mla/mla_asm.csv", "Gqa", {{"latent", "16"}});
+  write_file(checkout_ / "csrc/mha_fwd.cu", "host");
+  const auto changed_by = [&](const fs::path& file, const std::string& old_text, const std::string& new_text) {
+    auto before = open_aiter_engine(dir_, "gfx950")->unreached_files();
+    edit(file, old_text, new_text);
+    std::string names;
+    for (const auto& [name, hash] : open_aiter_engine(dir_, "gfx950")->unreached_files()) {
+      if (before[name] != hash) names += name;
+    }
+    return names;
+  };
+  EXPECT_EQ(changed_by("gfx950/mla/latent.co", "latent", "other"), "gfx950/mla/latent.co");
+  EXPECT_EQ(changed_by("gfx950/mla/mla_asm.csv", "16", "32"), "gfx950/mla/latent.co");
+  EXPECT_EQ(changed_by("gfx950/pa/pa_asm.csv", "int8,8", "int8,16"), "gfx950/pa/int8.co");
+  EXPECT_EQ(changed_by("../csrc/mha_fwd.cu", "host", "other"), "../csrc/mha_fwd.cu");
+  EXPECT_EQ(changed_by("gfx950/mla/mla_asm.csv", "\n", " # a comment\r\n"), "");
+  EXPECT_EQ(changed_by("gfx942/fmha_v3_fwd/fmha_fwd.csv", "\n", "\n# a comment\n"), "");
+  EXPECT_EQ(changed_by("gfx950/fmha_v3_fwd/plain.co", "plain", "other"), "");
+  EXPECT_EQ(changed_by("gfx950/mla/mla_asm.csv", "co_name", "file"), "gfx950/mla/latent.cogfx950/mla/mla_asm.csv");
+}
+
 TEST_F(AiterEngine, NamesWhatIsWrongWithATree) {
   EXPECT_NE(error_of_opening(dir_ / "nowhere").find("nowhere: no such folder"), std::string::npos);
   EXPECT_NE(error_of_opening(dir_ / "gfx950").find("holds neither gfx942/ nor gfx950/"), std::string::npos);
-  write_file(dir_ / "gfx950/fmha_v3_fwd/plain.co", "text");
-  EXPECT_THROW(routing(dense()), InputError);
-  fs::remove(dir_ / "gfx950/pa/mtp.co");
-  EXPECT_NE(error_of_opening(dir_).find("pa_asm.csv:4: co_name: "), std::string::npos);
+  edit("gfx950/fmha_v3_fwd/fmha_fwd.csv", "bf16,128,128,2,1,", "bf16,128,128,2,2,");
+  EXPECT_NE(error_of_opening(dir_).find("fmha_fwd.csv:3: mode: 2 is not between 0 and 1"), std::string::npos);
+  fs::remove_all(dir_ / "gfx950/fmha_v3_fwd");
   fs::remove(dir_ / "gfx950/pa/pa_asm.csv");
   EXPECT_NE(error_of_opening(dir_).find("pa_asm.csv"), std::string::npos);
 }

@@ -42,7 +42,17 @@ TEST(AiterTable, ErrorsNameTheFileTheLineAndTheColumn) {
   EXPECT_EQ(error_of([&] { row("0,a.co").positive("ts"); }), "t.csv:2: ts: 0 is not positive");
   EXPECT_EQ(error_of([&] { row("1,a.co").text("mask"); }), "t.csv:2: mask: the table has no such column");
   EXPECT_EQ(error_of([&] { row("1,a.co,2"); }), "t.csv:2: 3 cells under 2 columns");
-  EXPECT_EQ(error_of([] { parse_table("", "t.csv"); }), "t.csv: co_name: the table has no such column");
+  EXPECT_EQ(error_of([] { parse_table("", "t.csv"); }), "t.csv: the table is empty: it has no header");
+}
+
+TEST(AiterTable, NamesAnotherSeparatorOrEncoding) {
+  const auto error = [](std::string_view text) { return error_of([&] { parse_table(text, "t.csv"); }); };
+  EXPECT_EQ(error("ts;co_name\n1;a.co"),
+            "t.csv:1: the columns are separated by semicolons; AITER's build needs commas");
+  EXPECT_EQ(error("#\nts\tco_name\n"), "t.csv:2: the columns are separated by tabs; AITER's build needs commas");
+  EXPECT_EQ(error("Kernels\nts,co_name"),
+            "t.csv:1: co_name: the table has no such column; this line is read as its header");
+  EXPECT_EQ(error({"t\0s\0", 4}), "t.csv: holds zero bytes, as UTF-16 does; AITER's build needs UTF-8");
 }
 
 }  // namespace
