@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
@@ -13,12 +14,20 @@ namespace {
 
 constexpr uint64_t kMaxTableBytes = uint64_t{1} << 20;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-constexpr std::string_view kBlanks = " \t\r";
+constexpr std::string_view kBlanks = " \t";
 
 std::string trimmed(std::string_view text) {
   const size_t first = text.find_first_not_of(kBlanks);
   if (first == std::string_view::npos) return {};
   return std::string(text.substr(first, text.find_last_not_of(kBlanks) - first + 1));
+}
+
+std::string with_line_feeds(std::string_view content) {
+  std::string text;
+  for (size_t at = 0; at < content.size(); ++at) {
+    if (!content.substr(at).starts_with("\r\n")) text += content[at] == '\r' ? '\n' : content[at];
+  }
+  return text;
 }
 
 // Line breaks stay, so that messages count lines as an editor does.
@@ -39,11 +48,12 @@ bool starts_comment(std::string_view line, size_t at) {
   return line[at] == '#' || line.substr(at).starts_with("//");
 }
 
-// Empty for a line that holds nothing but blanks and a comment.
+// Empty for a line that holds nothing but blanks and a comment. Other blanks count, as they do for AITER.
 std::vector<std::string> cells_of(std::string_view line) {
   std::vector<std::string> cells(1);
   bool quoted = false;
-  for (size_t at = 0; at < line.size() && (quoted || !starts_comment(line, at)); ++at) {
+  size_t at = 0;
+  for (; at < line.size() && (quoted || !starts_comment(line, at)); ++at) {
     if (line[at] == '"') {
       quoted = !quoted;
     } else if (line[at] == ',' && !quoted) {
@@ -52,8 +62,8 @@ std::vector<std::string> cells_of(std::string_view line) {
       cells.back() += line[at];
     }
   }
-  for (std::string& cell : cells) cell = trimmed(cell);
-  if (cells.size() == 1 && cells.front().empty()) cells.clear();
+  if (at < line.size()) cells.back().erase(cells.back().find_last_not_of(kBlanks) + 1);
+  if (cells.size() == 1 && trimmed(cells.front()).empty()) cells.clear();
   return cells;
 }
 
@@ -86,14 +96,15 @@ const std::string& TableRow::text(const std::string& column) const {
 }
 
 int TableRow::number(const std::string& column) const {
-  const std::string& cell = text(column);
+  const std::string cell = trimmed(text(column));
   if (cell.empty()) return 0;
-  int value = 0;
+  double value = 0;  // a spreadsheet may write 128 as 128.0
   const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
-  if (error != std::errc{} || end != cell.data() + cell.size()) {
+  if (error != std::errc{} || end != cell.data() + cell.size() || value != std::trunc(value) ||
+      std::abs(value) > INT32_MAX) {
     throw InputError(fmt::format("{}: {}: '{}' is not a 32-bit integer", place_, column, cell));
   }
-  return value;
+  return static_cast<int>(value);
 }
 
 int TableRow::positive(const std::string& column) const {
@@ -113,7 +124,7 @@ std::vector<TableRow> parse_table(std::string_view content, const std::string& f
   if (content.find('\0') != std::string_view::npos) {
     throw InputError(fmt::format("{}: holds zero bytes, as UTF-16 does; AITER's build needs UTF-8", file));
   }
-  const std::string text = without_block_comments(content);
+  const std::string text = without_block_comments(with_line_feeds(content));
   std::vector<std::string> columns;
   std::vector<TableRow> rows;
   for (size_t begin = 0, line = 1; begin < text.size(); ++line) {

@@ -27,7 +27,8 @@ class TableRow {
   std::map<std::string, std::string> cells_;
 };
 
-// Takes what AITER's build takes: a byte order mark, CRLF, quoted cells, and comments after #, ; or // or between
+// Takes what AITER's build takes: a byte order mark, any line ends, quoted cells, and comments after #, ; or // or
+// between
 // /* and */. `file` is for messages.
 std::vector<TableRow> parse_table(std::string_view content, const std::string& file);
 std::vector<TableRow> read_table(const std::filesystem::path& file);

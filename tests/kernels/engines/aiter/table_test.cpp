@@ -35,6 +35,16 @@ TEST(AiterTable, TakesWhatAitersBuildTakes) {
   EXPECT_EQ(rows[1].place(), "t.csv:7");
 }
 
+TEST(AiterTable, ReadsNumbersAndBlanksAsAitersBuildDoes) {
+  const auto rows = parse_table("a,b,dtype,co_name\r128.0,1.28E+02, bf16,k.co\r", "t.csv");
+  EXPECT_EQ(rows.at(0).number("a"), 128);
+  EXPECT_EQ(rows.at(0).number("b"), 128);
+  EXPECT_EQ(rows.at(0).text("dtype"), " bf16");
+  for (const std::string cell : {"1.5", "nan", "inf"}) {
+    EXPECT_THROW(parse_table("a,co_name\n" + cell, "t.csv").at(0).number("a"), InputError);
+  }
+}
+
 TEST(AiterTable, ErrorsNameTheFileTheLineAndTheColumn) {
   const auto row = [](const std::string& line) { return parse_table("ts,co_name\n" + line, "t.csv").at(0); };
   EXPECT_EQ(error_of([&] { row("6x,a.co").number("ts"); }), "t.csv:2: ts: '6x' is not a 32-bit integer");
