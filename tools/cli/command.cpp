@@ -5,7 +5,12 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <cerrno>
+#include <cstdio>
 #include <filesystem>
+#include <iostream>
+#include <sstream>
+#include <system_error>
 
 #include "attest/reference/support/error.hpp"
 #include "text.hpp"
@@ -16,6 +21,22 @@ namespace {
 int complain(Exit status, const std::string& message) {
   fmt::print(stderr, "attest: {}\n", printable(message));
   return static_cast<int>(status);
+}
+
+int complain_of_output(const std::string& cause) {
+  return complain(Exit::BadInput, "standard output: cannot write: " + cause);
+}
+
+Exit parse_and_act(CLI::App& app, int argc, char** argv, const std::function<Exit()>& chosen) {
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    std::ostringstream help;
+    const int status = app.exit(error, help, std::cerr);
+    fmt::print("{}", help.str());
+    return status == 0 ? Exit::Clean : Exit::BadInput;
+  }
+  return chosen();
 }
 
 }  // namespace
@@ -71,10 +92,9 @@ int Command::main(int argc, char** argv, const std::string& description, const s
   Command root(&app, &chosen);
   declare(root);
   try {
-    app.parse(argc, argv);
-    return static_cast<int>(chosen());
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : static_cast<int>(Exit::BadInput);
+    const Exit status = parse_and_act(app, argc, argv, chosen);
+    if (std::fflush(stdout) != 0) return complain_of_output(std::generic_category().message(errno));
+    return std::ferror(stdout) != 0 ? complain_of_output("a part of it was lost") : static_cast<int>(status);
   } catch (const InputError& error) {
     return complain(Exit::BadInput, error.what());
   } catch (const InvalidGraph& error) {
@@ -84,6 +104,9 @@ int Command::main(int argc, char** argv, const std::string& description, const s
   } catch (const Unsupported& error) {
     return complain(Exit::Unjudged, error.what());
   } catch (const std::exception& error) {
+    // fmt::print throws once the buffer is full and cannot be written.
+    const auto* failure = dynamic_cast<const std::system_error*>(&error);
+    if (failure != nullptr && std::ferror(stdout) != 0) return complain_of_output(failure->code().message());
     return complain(Exit::Unjudged, fmt::format("internal error: {}", error.what()));
   }
 }
