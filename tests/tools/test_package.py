@@ -1,14 +1,26 @@
 """attest as it is installed from its .deb, away from the checkout."""
 
 import os
+import shutil
 import subprocess
 
 from conftest import ROOT
 
+FAULTY_KERNELS = """
+const size_t kDeclining = register_bundle_tests("Declines", {"bundles/golden/quick.json#fwd_paged"},
+                                                [](const Problem&, TensorData&) { return std::nullopt; });
+const size_t kScribbling = register_bundle_tests("Scribbles", {"bundles/golden/quick.json#fwd_paged"},
+                                                 [](const Problem& problem, TensorData& data) {
+  const auto numerics = my_kernel(problem, data);
+  write_bits(data.at(problem.layout(Port::Q).uid), problem.layout(Port::Q).type, 0, 0x1234);
+  return numerics;
+});
+"""
 
-def run(*command, **options):
+
+def run(*command, status=0, **options):
     done = subprocess.run([*map(str, command)], capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     return done.stdout
 
 
@@ -26,10 +38,23 @@ def test_the_package_does_the_three_jobs_and_serves_a_cmake_project(attest, tmp_
     change = ("--base", "builtin", "--head", "builtin:fault=default-scale", "--arch", "gfx942", "--time", "1s")
     assert attest.json("route", "diff", *change, status=1)["counts"]["regression"] > 0
 
-    run("cmake", "-S", ROOT / "tests/bundles/user_project", "-B", tmp_path / "mine", f"-DCMAKE_PREFIX_PATH={prefix}")
+    project = shutil.copytree(ROOT / "tests/bundles/user_project", tmp_path / "project")
+    with (project / "kernel_test.cpp").open("a") as source:
+        source.write(FAULTY_KERNELS)
+    run("cmake", "-S", project, "-B", tmp_path / "mine", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path / "mine")
     environment = os.environ | {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}"}
-    assert "[  PASSED  ] 2 tests" in run(tmp_path / "mine" / "kernel_test", cwd=ROOT, env=environment)
+
+    def run_tests(pattern, status=0):
+        return run(tmp_path / "mine/kernel_test", f"--gtest_filter={pattern}", status=status, cwd=ROOT, env=environment)
+
+    assert "[  PASSED  ] 3 tests" in run_tests("MyKernel.*")
+    assert "the input q was written to" in run_tests("Scribbles.*", status=1)
+    assert "none of the 1 cases was judged" in run_tests("Declines.*", status=1)
+    # One test a process, as ctest runs them.
+    run_tests("MyKernel.SomeBundleIsJudged")
+    assert "[  SKIPPED ] 1 test" in run_tests("Declines.fwd_paged")
+    run_tests("Declines.SomeBundleIsJudged", status=1)
 
 
 def test_doctor_says_what_works_and_how_to_get_the_rest(attest):
