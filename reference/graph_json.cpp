@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "attest/reference/support/error.hpp"
+#include "attest/reference/support/near_miss.hpp"
 
 namespace attest {
 namespace {
@@ -74,6 +75,18 @@ const Setting<T>* find_setting(const std::array<Setting<T>, N>& settings, std::s
   return found != settings.end() ? &*found : nullptr;
 }
 
+const std::vector<std::string>& setting_keys() {
+  static const std::vector<std::string> keys = [] {
+    std::vector<std::string> all{"attest_softcap", "generate_stats", "diagonal_alignment", "implementation",
+                                 "mma_core_mode"};
+    for (const auto& flag : kFlags) all.emplace_back(flag.key);
+    for (const auto& real : kReals) all.emplace_back(real.key);
+    for (const auto& integer : kIntegers) all.emplace_back(integer.key);
+    return all;
+  }();
+  return keys;
+}
+
 void read_setting(const std::string& key, const JsonField& field, Attributes& attributes) {
   if (const auto* flag = find_setting(kFlags, key)) {
     attributes.*flag->member = field.boolean();
@@ -92,9 +105,26 @@ void read_setting(const std::string& key, const JsonField& field, Attributes& at
     attributes.implementation = read_choice(field, {"AUTO", "COMPOSITE", "UNIFIED"});
   } else if (key == "mma_core_mode") {
     attributes.mma_core_mode = read_type_name(field);
-  } else if (field.raw() != false) {
+  } else if (field.raw() != false || near_miss(key, setting_keys())) {
     // An unknown setting may change the result, so it cannot be skipped unless it is switched off.
-    refuse(field, "this attribute");
+    refuse(field, "this attribute" + did_you_mean(key, setting_keys()));
+  }
+}
+
+std::string key_of(Port port) { return fmt::format("{}{}", name_of(port), kPortSuffix); }
+
+[[noreturn]] void refuse_port(const std::string& key, const JsonField& field, Role role, Direction direction) {
+  std::vector<std::string> keys;
+  for (const Port port : all_ports()) {
+    if (role_of(port, direction) == role) keys.push_back(key_of(port));
+  }
+  refuse(field, "this port" + did_you_mean(key, keys));
+}
+
+void check_node_keys(const JsonField& node, Direction direction) {
+  refuse_near_misses(node, {"type", "name", "inputs", "outputs", settings_key(direction), "compute_data_type"});
+  for (const std::string& key : setting_keys()) {
+    if (const auto field = node.find(key)) field->fail(fmt::format("it belongs under \"{}\"", settings_key(direction)));
   }
 }
 
@@ -103,9 +133,9 @@ void read_ports(const JsonField& section, Role role, Graph& graph) {
     if (field.is_null()) continue;
     const auto ports = all_ports();
     const auto port = std::find_if(ports.begin(), ports.end(), [&, &key = key](Port candidate) {
-      return role_of(candidate, graph.direction) == role && key == fmt::format("{}{}", name_of(candidate), kPortSuffix);
+      return role_of(candidate, graph.direction) == role && key == key_of(candidate);
     });
-    if (port == ports.end()) refuse(field, "this port");
+    if (port == ports.end()) refuse_port(key, field, role, graph.direction);
     graph.uid_at(*port) = field.integer();
   }
 }
@@ -150,6 +180,9 @@ Json baked_value_to_json(DataType type, uint64_t bits) {
 }
 
 Tensor read_tensor(const JsonField& field) {
+  refuse_near_misses(field,
+                     {"uid", "name", "data_type", "dims", "strides", "virtual", "alignment", "value", "value_type",
+                      "ragged_offset_tensor_uid", "ragged_offset_multiplier", "is_runtime_pass_by_value"});
   Tensor tensor;
   tensor.uid = field.at("uid").integer();
   if (const auto name = field.find("name")) tensor.name = name->string();
@@ -215,7 +248,7 @@ Json ports_to_json(const Graph& graph, Role role) {
   Json json = Json::object();
   for (const Port port : all_ports()) {
     if (role_of(port, graph.direction) != role) continue;
-    json[fmt::format("{}{}", name_of(port), kPortSuffix)] = graph.has(port) ? Json(*graph.uid_at(port)) : Json();
+    json[key_of(port)] = graph.has(port) ? Json(*graph.uid_at(port)) : Json();
   }
   return json;
 }
@@ -248,6 +281,8 @@ Graph read_graph(const JsonField& document) {
   if (const auto flag = document.find("is_override_shape_enabled"); flag && flag->boolean()) {
     refuse(*flag, "shapes that are overridden at run time");
   }
+  refuse_near_misses(document, {"name", "nodes", "tensors", "io_data_type", "compute_data_type",
+                                "intermediate_data_type", "is_override_shape_enabled"});
   const JsonField& node = nodes.front();
   for (const char* key : {"io_data_type", "compute_data_type", "intermediate_data_type"}) {
     if (const auto type = document.find(key)) read_type_name(*type);
@@ -257,6 +292,7 @@ Graph read_graph(const JsonField& document) {
   Graph graph;
   if (const auto name = document.find("name")) graph.name = name->string();
   graph.direction = node.at("type").string() == kForwardNode ? Direction::Forward : Direction::Backward;
+  check_node_keys(node, graph.direction);
   read_ports(node.at("inputs"), Role::Input, graph);
   read_ports(node.at("outputs"), Role::Output, graph);
   graph.attributes = read_attributes(node.at(settings_key(graph.direction)));

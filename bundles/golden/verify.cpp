@@ -123,15 +123,33 @@ int64_t confirm_with_exact_oracle(const Bundle& bundle, const Expected& fast, co
 }
 
 // A generator owes nothing to the gaps of its files, so only elements are judged.
-std::vector<Mismatch> judge(const Problem& problem, Expected expected, const TensorData& outputs) {
+Comparison judge(const Problem& problem, const Expected& expected, const TensorData& outputs, DataType weights) {
   TensorData data = blank_buffers(problem);
   for (const auto& [uid, bytes] : outputs) data.at(uid) = bytes;
-  std::erase_if(expected.outputs,
-                [&](const auto& output) { return !outputs.contains(problem.layout(output.first).uid); });
-  std::vector<Mismatch> mismatches =
-      compare(problem, expected, {.weights = problem.layout(Port::Q).type}, data).mismatches;
-  std::erase_if(mismatches, [](const Mismatch& mismatch) { return mismatch.kind == FaultKind::StrayWrite; });
-  return mismatches;
+  Comparison comparison = compare(problem, expected, {.weights = weights}, data);
+  std::erase_if(comparison.mismatches, [](const Mismatch& mismatch) { return mismatch.kind == FaultKind::StrayWrite; });
+  return comparison;
+}
+
+// Throws Unsupported if there is no mismatch only because a bound accepts anything.
+std::vector<Mismatch> mismatches_of(const Problem& problem, const Expected& expected, const TensorData& outputs) {
+  const Comparison loose = judge(problem, expected, outputs, problem.layout(Port::Q).type);
+  if (!loose.mismatches.empty() || loose.vacuous.empty()) return loose.mismatches;
+  // Most generators keep P in fp32, and then a tighter bound can vouch for them.
+  const Comparison tight = judge(problem, expected, outputs, DataType::Float);
+  for (const Port port : loose.vacuous) {
+    const bool fails = std::ranges::any_of(tight.mismatches, [&](const Mismatch& each) { return each.port == port; });
+    if (!fails && std::ranges::count(tight.vacuous, port) == 0) continue;
+    throw Unsupported(fmt::format("the stored {} was not judged: its bound accepts NaN or all zeros", name_of(port)));
+  }
+  return {};
+}
+
+// Whether another way to compute the outputs explains them.
+bool fits(const Problem& problem, const TensorData& inputs, const TensorData& outputs, int threads) {
+  const Expected expected = fast_oracle(problem, inputs, {.threads = threads});
+  const Comparison comparison = judge(problem, expected, outputs, problem.layout(Port::Q).type);
+  return comparison.mismatches.empty() && comparison.vacuous.empty();
 }
 
 // Autograd works from O and Stats before they are rounded for their files.
@@ -144,7 +162,7 @@ bool passes_unrounded(const Problem& problem, const TensorData& inputs, const Te
   for (const Port port : {Port::O, Port::Stats})
     data.at(wide.layout(port).uid) = SparseBuffer(wide.layout(port).bytes());
   derive_forward_results(wide, data, {.threads = threads});
-  return judge(wide, fast_oracle(wide, data, {.threads = threads}), outputs).empty();
+  return fits(wide, data, outputs, threads);
 }
 
 }  // namespace
@@ -178,11 +196,7 @@ Verification verify_bundle(const StoredBundle& stored, int threads) {
 Verification verify_outputs(const Bundle& today, const TensorData& outputs, int threads) {
   const Problem& problem = today.problem;
   Verification report{.exact_rows = confirm_with_exact_oracle(today, today.expected, exact_sample(problem), threads)};
-  for (const Port port : problem.ports(Role::Output)) {
-    if (!outputs.contains(problem.layout(port).uid))
-      report.messages.push_back(fmt::format("{} has no file", name_of(port)));
-  }
-  const std::vector<Mismatch> mismatches = judge(problem, today.expected, outputs);
+  const std::vector<Mismatch> mismatches = mismatches_of(problem, today.expected, outputs);
   if (mismatches.empty()) return report;
   if (passes_unrounded(problem, today.data, outputs, threads)) {
     report.messages.emplace_back("the gradients follow from O and Stats before rounding, as autograd's do");
@@ -191,8 +205,7 @@ Verification verify_outputs(const Bundle& today, const TensorData& outputs, int 
   report.result = Result::Changed;
   for (const Mismatch& mismatch : mismatches) report.messages.push_back(mismatch.summary);
   const auto explains = [&](const Problem& theirs) {
-    return judge(theirs, fast_oracle(theirs, today.data, {.threads = threads}), outputs).empty() ||
-           passes_unrounded(theirs, today.data, outputs, threads);
+    return fits(theirs, today.data, outputs, threads) || passes_unrounded(theirs, today.data, outputs, threads);
   };
   name_reading(problem, explains, report);
   return report;

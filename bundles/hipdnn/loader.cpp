@@ -35,7 +35,13 @@ LoadedCase load(const Sources& sources, const LoadOptions& options) {
   if (options.older_left_bound && left_bound >= 0 && left_bound < INT64_MAX) ++*left_bound;
   const BlockRows blocks = sources.meta ? apply_meta(*sources.meta, loaded) : BlockRows();
 
-  if (!loaded.expected_rejection && sources.tensor_prefix && has_tensor_files(*sources.tensor_prefix, loaded)) {
+  const bool may_have_files = !loaded.expected_rejection && sources.tensor_prefix;
+  if (may_have_files && options.judges_outputs) {
+    require_all_files_or_none(*sources.tensor_prefix, loaded.spec.graph);
+  } else if (may_have_files && has_output_files(*sources.tensor_prefix, loaded.spec.graph)) {
+    loaded.notes.emplace_back("its stored outputs are not looked at here; `attest bundle verify` judges them");
+  }
+  if (may_have_files && has_tensor_files(*sources.tensor_prefix, loaded)) {
     read_tensor_files(*sources.tensor_prefix, loaded);
     note_readings(options, loaded);
     return loaded;

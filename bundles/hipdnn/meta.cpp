@@ -2,14 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <cctype>
 
 #include "attest/reference/cases/case_json.hpp"
+#include "attest/reference/support/near_miss.hpp"
 
 namespace attest::hipdnn {
 namespace {
 
 constexpr int kNewestMetaVersion = 2;
+constexpr size_t kMaxClaims = 4'000'000;  // cases and architectures multiply
 
 void check_count(const JsonField& values, size_t listed, const Tensor& tensor) {
   double elements = 1;
@@ -110,15 +112,37 @@ BlockRows read_block_rows(const JsonField& config, const Graph& graph) {
   return rows;
 }
 
-void add_archs(const JsonField& platforms_by_arch, std::set<std::string>& archs) {
-  for (const auto& [arch, platforms] : platforms_by_arch.members()) {
+// Generators put what they like in `config`, so a near miss there may be no slip.
+void note_near_misses(const JsonField& config, std::vector<std::string>& notes) {
+  const std::vector<std::string> keys{"seq_lens_q", "seq_lens_kv",          "page_table_k", "page_table_v",
+                                      "sinks",      "ragged_physical_lens", "ragged"};
+  for (const auto& [key, field] : config.members()) {
+    const auto meant = near_miss(key, keys);
+    if (!meant || config.find(*meant) || !(field.is_array() || field.is_object())) continue;
+    notes.push_back(fmt::format("the metadata's config.{} is not read; did you mean \"{}\"?", key, *meant));
+  }
+}
+
+std::set<std::string> read_archs(const JsonField& platforms_by_arch) {
+  std::set<std::string> archs;
+  for (auto [arch, platforms] : platforms_by_arch.members()) {
+    for (char& letter : arch) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
     if (!platforms.strings().empty()) archs.insert(arch);
   }
+  return archs;
+}
+
+std::vector<std::pair<std::string, JsonField>> claims_by_engine(const JsonField& support) {
+  refuse_near_misses(support, {"version", "claims"});
+  support.at("version").integer(1, 1);
+  return support.at("claims").members();
 }
 
 }  // namespace
 
 BlockRows apply_meta(const JsonField& meta, LoadedCase& loaded) {
+  refuse_near_misses(meta, {"format_version", "expected_rejection", "seed", "inputs", "config", "aliases",
+                            "start_offsets", "live_rows"});
   meta.at("format_version").integer(1, kNewestMetaVersion);
   if (const auto flag = meta.find("expected_rejection")) loaded.expected_rejection = flag->boolean();
   if (const auto seed = meta.find("seed")) loaded.spec.seed = seed->unsigned_integer();
@@ -130,21 +154,31 @@ BlockRows apply_meta(const JsonField& meta, LoadedCase& loaded) {
   if (const auto inputs = meta.find("inputs")) apply_inputs(*inputs, loaded.spec);
   const auto config = meta.find("config");
   if (!config) return {};
+  note_near_misses(*config, loaded.notes);
   apply_config_values(*config, loaded.spec);
   return read_block_rows(*config, loaded.spec.graph);
 }
 
-SupportClaims read_claims(const JsonField& support, const std::optional<std::string>& case_id) {
-  support.at("version").integer(1, 1);
+SupportClaims read_claims(const JsonField& support) {
   SupportClaims claims;
-  for (const auto& [engine, claim] : support.at("claims").members()) {
-    std::set<std::string> archs;
-    if (!case_id) add_archs(claim, archs);
-    for (const JsonField& group : case_id ? claim.items() : std::vector<JsonField>()) {
+  for (const auto& [engine, claim] : claims_by_engine(support)) {
+    if (std::set<std::string> archs = read_archs(claim); !archs.empty()) claims[engine] = std::move(archs);
+  }
+  return claims;
+}
+
+std::map<std::string, SupportClaims> read_sweep_claims(const JsonField& support) {
+  std::map<std::string, SupportClaims> claims;
+  size_t count = 0;
+  for (const auto& [engine, groups] : claims_by_engine(support)) {
+    for (const JsonField& group : groups.items()) {
+      const std::set<std::string> archs = read_archs(group.at("support"));
       const std::vector<std::string> ids = group.at("cases").strings();
-      if (std::find(ids.begin(), ids.end(), *case_id) != ids.end()) add_archs(group.at("support"), archs);
+      count += ids.size() * archs.size();
+      if (count > kMaxClaims) group.fail(fmt::format("the file makes over {} claims", kMaxClaims));
+      if (archs.empty()) continue;
+      for (const std::string& id : ids) claims[id][engine].insert(archs.begin(), archs.end());
     }
-    if (!archs.empty()) claims[engine] = std::move(archs);
   }
   return claims;
 }

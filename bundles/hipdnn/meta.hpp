@@ -1,7 +1,7 @@
 // The side files of a hipDNN graph: its metadata and its support claims.
 #pragma once
 
-#include <optional>
+#include <map>
 #include <string>
 
 #include "attest/bundles/hipdnn/integers.hpp"
@@ -13,7 +13,9 @@ namespace attest::hipdnn {
 // Takes the seed, `expected_rejection`, the recipes in `inputs` and, where these are silent, the values in `config`.
 BlockRows apply_meta(const JsonField& meta, LoadedCase& loaded);
 
-// `case_id` is that of a sweep's case, whose support file has another form.
-SupportClaims read_claims(const JsonField& support, const std::optional<std::string>& case_id);
+SupportClaims read_claims(const JsonField& support);
+
+// A sweep's support file has another form. The claims are by the id of the case.
+std::map<std::string, SupportClaims> read_sweep_claims(const JsonField& support);
 
 }  // namespace attest::hipdnn

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "attest/reference/graph.hpp"
+#include "attest/reference/support/near_miss.hpp"
 
 namespace attest::hipdnn {
 namespace {
@@ -61,6 +62,12 @@ const Json* follow(const Json* value, std::string_view dotted_path) {
   return value;
 }
 
+std::vector<std::string> keys_of(const Json& object) {
+  std::vector<std::string> keys;
+  for (const auto& member : object.items()) keys.push_back(member.key());
+  return keys;
+}
+
 class PlaceholderFiller {
  public:
   explicit PlaceholderFiller(const JsonField& entry) : entry_(entry) {
@@ -89,6 +96,10 @@ class PlaceholderFiller {
   const Json& look_up(std::string_view path, std::optional<Uid> tensor) const {
     const auto own = tensor ? tensors_.find(*tensor) : tensors_.end();
     if (const Json* value = follow(own != tensors_.end() ? own->second : nullptr, path)) return *value;
+    // The value for all tensors must not stand in for a misspelt one of this tensor.
+    if (const auto typed = own != tensors_.end() ? near_miss(path, keys_of(*own->second)) : std::nullopt) {
+      entry_.fail(fmt::format("values.tensors has \"{}\" for uid {}; did you mean \"{}\"?", *typed, *tensor, path));
+    }
     if (tensor && (path == "dims" || path == "strides" || path == "data_type")) {
       entry_.fail(fmt::format("values.tensors has no {} for uid {}", path, *tensor));
     }
@@ -104,13 +115,23 @@ class PlaceholderFiller {
 
 void apply_patch(const JsonField& patch, Json& target) {
   if (!target.is_object()) patch.fail("what it patches is not an object");
+  refuse_near_misses(patch, {"uid", "node", "section", "set", "remove"});
+  if (!patch.find("set") && !patch.find("remove")) patch.fail("it has neither \"set\" nor \"remove\"");
   if (const auto set = patch.find("set")) {
     for (const auto& [key, value] : set->members()) {
       target[key] = value.raw();
       if (target.size() > kMaxListItems) set->fail(fmt::format("the patched object has over {} keys", kMaxListItems));
     }
   }
-  for (const JsonField& key : short_list(patch, "remove")) target.erase(key.string());
+  const std::vector<std::string> present = keys_of(target);
+  for (const JsonField& key : short_list(patch, "remove")) {
+    // Ports differ by a letter, and one may be absent already.
+    const bool is_port = key.string().ends_with("_tensor_uid");
+    if (const auto meant = near_miss(key.string(), present, is_port ? 0 : 2)) {
+      key.fail(fmt::format("there is no \"{}\" to remove; did you mean \"{}\"?", key.string(), *meant));
+    }
+    target.erase(key.string());
+  }
 }
 
 // A node is given by its position or its name.
@@ -133,6 +154,7 @@ void patch_node(Json& graph, const JsonField& patch) {
 }  // namespace
 
 std::vector<JsonField> sweep_cases(const JsonField& sweep) {
+  refuse_near_misses(sweep, {"version", "cases"});
   if (const auto version = sweep.find("version")) version->integer(1, kNewestVersion);
   return sweep.at("cases").items();
 }
@@ -141,6 +163,8 @@ JsonField expand_case(const JsonField& graph_template, const JsonField& entry, c
   for (const char* key : {"nodes", "tensors"}) {
     if (short_list(graph_template, key).empty()) graph_template.fail(fmt::format("it has no {}", key));
   }
+  refuse_near_misses(
+      entry, {"id", "values", "metadata", "golden", "absent_tensors", "add_tensors", "node_patches", "tensor_patches"});
   Json graph = graph_template.raw();
   for (const JsonField& uid : short_list(entry, "absent_tensors")) drop_tensor(graph, uid);
   PlaceholderFiller(entry).fill(graph, std::nullopt);

@@ -1,6 +1,6 @@
 #include "attest/bundles/hipdnn/tensor_files.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -96,6 +96,14 @@ std::set<Uid> input_uids(const Graph& graph) {
   return uids;
 }
 
+std::set<Uid> output_uids(const Graph& graph) {
+  std::set<Uid> uids;
+  for (const Port port : all_ports()) {
+    if (graph.has(port) && role_of(port, graph.direction) == Role::Output) uids.insert(*graph.uid_at(port));
+  }
+  return uids;
+}
+
 // Engines plan their launches from the case, before any tensor exists.
 void copy_small_tensors(const std::string& prefix, Case& spec) {
   resolve_sizes(spec);
@@ -144,6 +152,22 @@ bool has_tensor_files(const std::string& prefix, LoadedCase& loaded) {
     loaded.notes.push_back(fmt::format("input tensor {} has no .bin file, so none of the files is used", *missing));
   }
   return false;
+}
+
+bool has_output_files(const std::string& prefix, const Graph& graph) {
+  return std::ranges::any_of(output_uids(graph), [&](Uid uid) { return is_file(tensor_file(prefix, uid)); });
+}
+
+void require_all_files_or_none(const std::string& prefix, const Graph& graph) {
+  std::set<Uid> uids = input_uids(graph);
+  uids.merge(output_uids(graph));
+  std::vector<std::string> missing;
+  for (const Uid uid : uids) {
+    if (const fs::path path = tensor_file(prefix, uid); !is_file(path)) missing.push_back(path.string());
+  }
+  if (missing.empty() || missing.size() == uids.size()) return;
+  throw InputError(
+      fmt::format("{}: missing, though the bundle's other tensors have their files", fmt::join(missing, ", ")));
 }
 
 void read_tensor_files(const std::string& prefix, LoadedCase& loaded) {

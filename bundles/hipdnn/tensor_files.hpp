@@ -14,6 +14,11 @@ std::filesystem::path tensor_file(const std::string& prefix, Uid uid);
 // Whether every input has its file. If only some do, a note says which one is missing.
 bool has_tensor_files(const std::string& prefix, LoadedCase& loaded);
 
+bool has_output_files(const std::string& prefix, const Graph& graph);
+
+// Throws InputError if some tensors have their file and others do not.
+void require_all_files_or_none(const std::string& prefix, const Graph& graph);
+
 // Fills the inputs and the outputs that have a file, and copies lengths, offsets, tables and scalars to the case.
 void read_tensor_files(const std::string& prefix, LoadedCase& loaded);
 

@@ -5,15 +5,18 @@
 #include <algorithm>
 #include <cctype>
 #include <exception>
+#include <memory>
 
 #include "attest/bundles/golden/bundle_file.hpp"
 #include "attest/bundles/hipdnn/loader.hpp"
 #include "attest/bundles/hipdnn/meta.hpp"
 #include "attest/bundles/hipdnn/sweep.hpp"
+#include "attest/bundles/sources/misnamed.hpp"
 #include "attest/bundles/sources/recipe_file.hpp"
 #include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/graph_json.hpp"
 #include "attest/reference/support/error.hpp"
+#include "attest/reference/support/near_miss.hpp"
 
 namespace attest {
 namespace {
@@ -41,8 +44,14 @@ std::optional<JsonField> load_if_present(const fs::path& path) {
   return is_present(path) ? std::optional(JsonField::load(path)) : std::nullopt;
 }
 
+std::string lower_case_name(const fs::path& path) {
+  std::string name = path.filename().string();
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return name;
+}
+
 bool may_hold_cases(const fs::path& path) {
-  const std::string name = path.filename().string();
+  const std::string name = lower_case_name(path);
   const bool is_side_file =
       name.ends_with(".meta.json") || name.ends_with(".support.json") || name == kSweepSupportFile;
   return name.ends_with(kBundleExtension) || (name.ends_with(".json") && !is_side_file);
@@ -88,7 +97,7 @@ LoadedCase load_graph(const fs::path& path, const LoadOptions& options) {
   LoadedCase loaded =
       hipdnn::load({path.string(), JsonField::load(path), load_if_present(prefix + "meta.json"), prefix}, options);
   if (const auto support = load_if_present(prefix + "support.json")) {
-    loaded.claims = hipdnn::read_claims(*support, std::nullopt);
+    loaded.claims = hipdnn::read_claims(*support);
   }
   return loaded;
 }
@@ -96,7 +105,22 @@ LoadedCase load_graph(const fs::path& path, const LoadOptions& options) {
 struct Sweep {
   fs::path folder;
   JsonField graph_template;
-  std::optional<JsonField> support;
+  std::map<std::string, SupportClaims> claims;
+  std::map<std::string, std::string> notes;  // by id, like the claims
+
+  // A claim for a case that does not exist is never checked. The case of the nearest id says so, or else the first.
+  void note_stray_claims(const std::vector<JsonField>& cases) {
+    std::vector<std::string> ids;
+    ids.reserve(cases.size());
+    for (const JsonField& entry : cases) ids.push_back(entry.at("id").string());
+    const std::set<std::string> known(ids.begin(), ids.end());
+    const auto is_stray = [&](const auto& claim) { return !known.contains(claim.first); };
+    const auto stray = std::ranges::find_if(claims, is_stray);
+    if (stray == claims.end() || ids.empty()) return;
+    notes[near_miss(stray->first, ids).value_or(ids.front())] =
+        fmt::format("the support file has claims for {} ids that the sweep lacks, such as \"{}\"{}",
+                    std::ranges::count_if(claims, is_stray), stray->first, did_you_mean(stray->first, ids));
+  }
 
   std::optional<std::string> tensor_prefix(const JsonField& entry) const {
     const auto golden = entry.find("golden");
@@ -111,7 +135,9 @@ struct Sweep {
   LoadedCase load(const JsonField& entry, const std::string& label, const LoadOptions& options) const {
     const JsonField graph = hipdnn::expand_case(graph_template, entry, label);
     LoadedCase loaded = hipdnn::load({label, graph, entry.find("metadata"), tensor_prefix(entry)}, options);
-    if (support) loaded.claims = hipdnn::read_claims(*support, entry.at("id").string());
+    const std::string id = entry.at("id").string();
+    if (claims.contains(id)) loaded.claims = claims.at(id);
+    if (notes.contains(id)) loaded.notes.push_back(notes.at(id));
     return loaded;
   }
 };
@@ -205,7 +231,7 @@ class Walker {
     const bool has_template = is_present(place.path.parent_path() / kTemplateFile);
     if (file == kTemplateFile || (file == kSweepFile && (has_template || place.named))) return read_sweep(place);
 
-    if (file.extension() == kBundleExtension)
+    if (lower_case_name(file).ends_with(kBundleExtension))
       return {{label, place.name, [label] { return load_bundle(label); }, true}};
 
     const JsonField document = JsonField::load(place.path);
@@ -219,22 +245,36 @@ class Walker {
       return item_entries(place.path, place.named ? fs::path() : place.name, recipe_entries(document), "name", load);
     }
     if (!is_graph_document(document)) {
+      // A sweep that lacks its template is no unrelated file.
+      if (file == kSweepFile && document.is_object() && document.find("cases") && document.find("version"))
+        return read_sweep(place);
+      refuse_misspelt_document(document);
       return skip(place, skipped_.unrelated_files, 1, "neither a hipDNN graph nor a case or recipe file");
     }
     if (!has_sdpa_node(document)) return skip(place, skipped_.other_operations, 1, "the graph has no SDPA node");
+    const std::string prefix = file.stem().string() + ".";
+    misnamed_.refuse_stand_in(place.path.parent_path(), prefix, "meta.json", "format_version");
+    misnamed_.refuse_stand_in(place.path.parent_path(), prefix, "support.json", "claims");
     return {{label, place.name, [path = place.path, options = options_] { return load_graph(path, options); }}};
   }
 
   std::vector<CaseEntry> read_sweep(const Place& place) {
     const fs::path folder = place.path.parent_path();
+    misnamed_.refuse_stand_in(folder, "", std::string(kTemplateFile), "nodes");
+    misnamed_.refuse_stand_in(folder, "", std::string(kSweepFile), "cases");
     const JsonField graph_template = JsonField::load(folder / kTemplateFile);
     const std::vector<JsonField> cases = hipdnn::sweep_cases(JsonField::load(folder / kSweepFile));
     if (!has_sdpa_node(graph_template)) {
       return skip(place, skipped_.other_operations, std::ssize(cases), "the sweep's graph has no SDPA node");
     }
-    const Sweep sweep{folder, graph_template, load_if_present(folder / kSweepSupportFile)};
+    misnamed_.refuse_stand_in(folder, "", std::string(kSweepSupportFile), "claims");
+    const auto sweep = std::make_shared<Sweep>(Sweep{folder, graph_template});
+    if (const auto support = load_if_present(folder / kSweepSupportFile)) {
+      sweep->claims = hipdnn::read_sweep_claims(*support);
+      sweep->note_stray_claims(cases);
+    }
     const auto load = [sweep, options = options_](const JsonField& item, const std::string& label) {
-      return sweep.load(item, label, options);
+      return sweep->load(item, label, options);
     };
     return item_entries(folder / kSweepFile, place.name.parent_path(), cases, "id", load);
   }
@@ -242,6 +282,7 @@ class Walker {
   const LoadOptions& options_;
   const Visit& visit_;
   SkipCounts skipped_;
+  MisnamedFiles misnamed_;
 };
 
 }  // namespace

@@ -30,6 +30,7 @@ struct LoadedCase {
 struct LoadOptions {
   bool older_left_bound = false;  // in hipDNN's files, left_bound L keeps L + 1 keys
   std::optional<uint64_t> seed;   // replaces the seed of a case that has no stored data
+  bool judges_outputs = false;    // the caller judges a hipDNN bundle's stored outputs, so it needs every .bin file
 };
 
 }  // namespace attest

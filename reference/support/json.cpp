@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
+#include "attest/reference/support/near_miss.hpp"
 
 namespace attest {
 namespace {
@@ -144,6 +146,11 @@ std::optional<JsonField> JsonField::find(std::string_view key) const {
 
 JsonField JsonField::at(std::string_view key) const {
   if (auto field = find(key)) return *std::move(field);
+  for (const auto& [other, field] : members()) {
+    if (near_miss(other, std::array{std::string(key)})) {
+      fail(fmt::format("\"{}\" is missing; is \"{}\" meant to be it?", key, other));
+    }
+  }
   fail(fmt::format("\"{}\" is missing", key));
 }
 
@@ -168,7 +175,8 @@ std::vector<std::pair<std::string, JsonField>> JsonField::members() const {
 void JsonField::allow_only(std::initializer_list<std::string_view> keys) const {
   for (const auto& [key, field] : members()) {
     if (std::find(keys.begin(), keys.end(), key) == keys.end()) {
-      field.fail(fmt::format("unknown key; the known ones are {}", fmt::join(keys, ", ")));
+      const std::vector<std::string> names(keys.begin(), keys.end());
+      field.fail(fmt::format("unknown key; the known ones are {}{}", fmt::join(keys, ", "), did_you_mean(key, names)));
     }
   }
 }

@@ -191,6 +191,66 @@ TEST_F(Hipdnn, TensorFilesMustAllBeThereAndExact) {
   EXPECT_TRUE(contains(notes_of(loaded), "has no .bin file"));
 }
 
+TEST_F(Hipdnn, AMisspeltKeyOfAGraphIsNamedAndAForeignOneIsIgnored) {
+  const Json graph = graph_to_json(build_case(small_blueprint()).graph);
+  const auto error_with = [&](const std::string& pointer, const Json& value) {
+    Json edited = graph;
+    edited[Json::json_pointer(pointer)] = value;
+    write("G.json", edited.dump());
+    return load_error();
+  };
+  EXPECT_TRUE(contains(error_with("/tensors/0/aligment", 2), "aligment: unknown key; did you mean \"alignment\"?"));
+  EXPECT_TRUE(contains(error_with("/is_overide_shape_enabled", true), "\"is_override_shape_enabled\"?"));
+  EXPECT_TRUE(contains(error_with("/nodes/0/atributes/left_bound", 2), "\"attributes\"?"));
+  EXPECT_TRUE(contains(error_with("/nodes/0/left_bound", 2), "belongs under \"attributes\""));
+  EXPECT_TRUE(contains(error_with("/nodes/0/attributes/generate_stat", false), "\"generate_stats\"?"));
+  EXPECT_TRUE(contains(error_with("/nodes/0/inputs/atn_mask_tensor_uid", 1), "\"attn_mask_tensor_uid\"?"));
+  EXPECT_EQ(error_with("/tensors/0/reordering", "none"), "");
+  EXPECT_EQ(error_with("/preferred_engine_id", 3), "");
+}
+
+TEST_F(Hipdnn, AMisspeltSideFileOrKeyOfOneIsNamed) {
+  write_graph(build_case(small_blueprint({Padded})));
+  for (const auto& [name, content, meant] :
+       {std::tuple{"G.meta.json", R"({"format_version": 1, "sede": 1})", "\"seed\"?"},
+        {"G.meta.json", R"({"format_version": 1, "expect_rejection": true})", "\"expected_rejection\"?"},
+        {"G.support.json", R"({"version": 1, "claims": {}, "claim": {}})", "\"claims\"?"},
+        {"G.meta.JSON", R"({"format_version": 1})", "\"G.meta.json\"?"},
+        {"G.metadata.json", R"({"format_version": 1})", "\"G.meta.json\"?"},
+        {"G.suport.json", R"({"version": 1, "claims": {}})", "\"G.support.json\"?"}}) {
+    const std::string file = write(name, content);
+    EXPECT_TRUE(contains(load_error(), meant));
+    fs::remove(file);
+  }
+  write("G.data.json", R"({"unrelated": 1})");
+  write("G.support.json", R"({"version": 1, "claims": {"e": {"GFX942": ["linux"]}}})");
+  EXPECT_EQ(load_one(path("G.json")).claims, (SupportClaims{{"e", {"gfx942"}}}));
+  write("G.meta.json", R"({"format_version": 1, "config": {"seq_len_q": [1, 1, 1], "sink": false}})");
+  EXPECT_TRUE(
+      contains(notes_of(load_one(path("G.json"))), "config.seq_len_q is not read; did you mean \"seq_lens_q\"?"));
+  EXPECT_FALSE(contains(notes_of(load_one(path("G.json"))), "sink"));
+}
+
+TEST_F(Hipdnn, AWalkSkipsNoFileThatIsNearlyACase) {
+  const Case spec = build_case(small_blueprint());
+  save_case(path("a.JSON"), spec);
+  write("b.json", R"({"format": "attest_case"})");
+  write("c.json", R"({"Format": "attest-recipes"})");
+  write("d.json", R"({"node": [], "tensors": []})");
+  write("e/sweep.json", R"({"version": 1, "cases": []})");
+  write("lock.json", R"({"format": "attest-lock"})");
+  std::vector<std::string> errors;
+  const SkipCounts skipped =
+      walk_cases({path("")}, {}, [&](const CaseEntry& entry) { errors.push_back(error_of([&] { entry.load(); })); });
+  ASSERT_EQ(errors.size(), 5U);
+  EXPECT_EQ(errors[0], "");
+  EXPECT_TRUE(contains(errors[1], "\"attest_case\" is no format; did you mean \"attest-case\"?"));
+  EXPECT_TRUE(contains(errors[2], "\"format\"?"));
+  EXPECT_TRUE(contains(errors[3], "\"nodes\"?"));
+  EXPECT_TRUE(contains(errors[4], "graph.template.json: cannot read"));
+  EXPECT_EQ(skipped.unrelated_files, 1);
+}
+
 TEST_F(Hipdnn, LeftBoundHasCudnnsMeaningUnlessAsked) {
   Blueprint plan = small_blueprint();
   plan.attributes.left_bound = 3;
@@ -309,6 +369,40 @@ TEST_F(Sweep, ABadCaseSpoilsOnlyItself) {
   EXPECT_TRUE(contains(load_error("sweep.json#c"), "inside the sweep's folder"));
   EXPECT_TRUE(contains(load_error("sweep.json#e"), "no case \"e\""));
   EXPECT_TRUE(load_one(path("sweep.json#d")).inputs == data);
+}
+
+TEST_F(Sweep, AMisspeltKeyIsNamed) {
+  const auto error_with = [&](const std::string& pointer, const std::string& value) {
+    Json edited = entry("a");
+    edited[Json::json_pointer(pointer)] = Json::parse(value);
+    write_sweep({edited});
+    return load_error("sweep.json");
+  };
+  EXPECT_TRUE(contains(error_with("/node_patch", "[]"), "node_patch: unknown key; did you mean \"node_patches\"?"));
+  EXPECT_TRUE(contains(error_with("/node_patches", R"([{"node": 0, "sett": {}}])"), "\"set\"?"));
+  EXPECT_TRUE(contains(error_with("/node_patches", R"([{"node": 0, "secton": "inputs", "set": {}}])"), "\"section\"?"));
+  EXPECT_TRUE(contains(error_with("/node_patches", R"([{"node": 0, "assign": {}}])"), "neither \"set\" nor"));
+  const std::string removal = R"([{"node": 0, "section": "attributes", "remove": ["right_bond"]}])";
+  EXPECT_TRUE(contains(error_with("/node_patches", removal), "\"right_bound\"?"));
+  EXPECT_TRUE(contains(error_with("/values/tensors/0/aligment", "2"), "\"alignment\"?"));
+  EXPECT_EQ(error_with("/comment", "1"), "");
+  write("Support.json", R"({"version": 1, "claims": {}})");
+  EXPECT_TRUE(contains(load_error("sweep.json"), "\"support.json\"?"));
+}
+
+TEST_F(Sweep, TheSupportFileIsReadOnceForAllCases) {
+  write_sweep({entry("first"), entry("second"), entry("third")});
+  write("support.json", R"({"version": 1, "claims": {"e": [{"cases": ["first", "secnd"], "support": {"a": ["linux"]}},
+                                                           {"cases": ["first"], "support": {"b": ["linux"]}}]}})");
+  const std::vector<CaseEntry> entries = entries_of(path(""));
+  EXPECT_EQ(entries.at(0).load().claims, (SupportClaims{{"e", {"a", "b"}}}));
+  EXPECT_TRUE(contains(notes_of(entries.at(1).load()), "such as \"secnd\"; did you mean \"second\"?"));
+  EXPECT_FALSE(contains(notes_of(entries.at(2).load()), "support"));
+
+  // So a fault in it shows before any case is loaded, and once.
+  write("support.json", R"({"version": 1, "claims": {"e": [{"case": [], "support": {}}]}})");
+  EXPECT_EQ(entries_of(path("")).size(), 1U);
+  EXPECT_TRUE(contains(load_error("sweep.json"), "\"cases\" is missing; is \"case\" meant to be it?"));
 }
 
 TEST_F(Sweep, PlaceholdersCannotFillTheMemory) {

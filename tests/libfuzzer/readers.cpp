@@ -58,14 +58,14 @@ void read(const std::vector<JsonField>& documents) {
   if (is_case_document(documents[0])) return resolve_and_save(read_case(documents[0]));
   if (!part(1) || !part(1)->find("cases")) {
     resolve_and_save(hipdnn::load({"graph", documents[0], part(1)}, {}).spec);
-    if (part(2)) hipdnn::read_claims(*part(2), std::nullopt);
+    if (part(2)) hipdnn::read_claims(*part(2));
     return;
   }
   for (const JsonField& entry : hipdnn::sweep_cases(documents[1])) {
     const JsonField graph = hipdnn::expand_case(documents[0], entry, "case");
     resolve_and_save(hipdnn::load({"case", graph, entry.find("metadata")}, {.older_left_bound = true}).spec);
-    if (part(2)) hipdnn::read_claims(*part(2), entry.at("id").string());
   }
+  if (part(2)) hipdnn::read_sweep_claims(*part(2));
 }
 
 void collect(Json& value, std::vector<Json*>& values) {

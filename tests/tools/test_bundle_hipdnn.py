@@ -1,6 +1,8 @@
 """attest bundle on hipDNN's files, which NumPy and PyTorch read and write independently."""
 
 import json
+import subprocess
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -101,6 +103,39 @@ def test_verifying_nothing_is_no_pass(attest, tmp_path):
     for path in tmp_path.glob("files/*.bin"):
         path.unlink()
     assert "it stores no outputs" in attest("bundle", "verify", "files", status=3).stdout
+
+
+@pytest.mark.parametrize("ports", [["q"], ["stats"], ["o", "stats"], ["q", "k", "v"]])
+def test_a_bundle_that_lacks_only_some_files_is_invalid(attest, tmp_path, ports):
+    files = export(attest, tmp_path, features=["stats"])
+    assert "not looked at" not in attest("bundle", "verify", "files").stdout
+    for port in ports:
+        Path(files.file(port)).unlink()
+    for command in (["verify"], ["import", "--out", "set"]):
+        output = attest("bundle", *command, "files", status=2).stdout
+        assert all(Path(files.file(port)).name in output for port in ports)
+
+
+def test_check_says_that_it_does_not_look_at_stored_outputs(attest, tmp_path):
+    files = export(attest, tmp_path)
+    files.write("o", files.read("o") + 1)
+    check = ("check", "files", "--engine", "reference", "--quick")
+    assert "`attest bundle verify` judges them" in attest(*check).stdout
+    attest("bundle", "verify", "files", status=1)
+    Path(files.file("o")).unlink()
+    assert "bundle verify" not in attest(*check).stdout
+
+
+@pytest.mark.parametrize("copies", [0, 1, 200])
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_output_that_cannot_be_written_is_an_error(attest, tmp_path, flags, copies):
+    export(attest, tmp_path)
+    arguments = ["bundle", "diff", "--readings", *["files"] * copies, *flags] if copies else ["--version"]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            attest.command(*arguments), cwd=tmp_path, stdout=full, stderr=subprocess.PIPE, text=True, check=False
+        )
+    assert (done.returncode, done.stderr) == (2, "attest: standard output: cannot write: No space left on device\n")
 
 
 def test_export_refuses_a_softcap(attest, tmp_path):

@@ -30,8 +30,11 @@ struct BundleFlags {
   bool force = false;
   bool readings = false;
   bool json = false;
+  bool judges_outputs = false;
 
-  LoadOptions load() const { return {.older_left_bound = older_left_bound, .seed = seed}; }
+  LoadOptions load() const {
+    return {.older_left_bound = older_left_bound, .seed = seed, .judges_outputs = judges_outputs};
+  }
   BundleBatch batch(std::vector<Status> statuses, std::vector<Status> quiet = {}) const {
     return {std::move(statuses), std::move(quiet), static_cast<int>(jobs.value_or(available_cores())), json};
   }
@@ -87,16 +90,16 @@ BundleResult result_of(const Verification& report, std::vector<std::string> mess
   return {kStatuses.at(static_cast<size_t>(report.result)), std::move(messages)};
 }
 
-BundleResult store(const CaseEntry& entry, const BundleFlags& flags, bool judge_outputs, int threads) {
+BundleResult store(const CaseEntry& entry, const BundleFlags& flags, int threads) {
   LoadedCase loaded = entry.load();
   if (loaded.expected_rejection) return kInvalidOnPurpose;
   const fs::path path = (fs::path(flags.out) / entry.name).concat(kBundleExtension);
-  const TensorData outputs = judge_outputs ? std::move(loaded.outputs) : TensorData();
+  const TensorData outputs = flags.judges_outputs ? std::move(loaded.outputs) : TensorData();
   if (!flags.force && flags.write_lock.empty() && outputs.empty()) {
     if (const auto hash = hash_if_up_to_date(path, loaded)) return {Status::UpToDate, {}, *hash};
   }
   BundleResult result{.messages = loaded.notes};
-  if (judge_outputs && !loaded.inputs)
+  if (flags.judges_outputs && !loaded.inputs)
     result.messages.emplace_back("it has no tensor files, so its inputs come from the seed");
   const Bundle bundle = make_bundle(std::move(loaded), threads);
   if (!outputs.empty()) result = result_of(verify_outputs(bundle, outputs, threads), result.messages);
@@ -104,11 +107,10 @@ BundleResult store(const CaseEntry& entry, const BundleFlags& flags, bool judge_
                                        : result;
 }
 
-Exit generate(const BundleFlags& flags, bool judge_outputs) {
+Exit generate(const BundleFlags& flags) {
   BundleBatch batch = flags.batch({Status::Written, Status::UpToDate, Status::Fail}, {Status::UpToDate});
   const Entries entries = find_for_output(batch, flags);
-  run_each(batch, entries,
-           [&](const CaseEntry& entry, int threads) { return store(entry, flags, judge_outputs, threads); });
+  run_each(batch, entries, [&](const CaseEntry& entry, int threads) { return store(entry, flags, threads); });
   if (!flags.write_lock.empty() && batch.status() == Exit::Clean) {
     Lock lock;
     for (size_t index = 0; index < entries.size(); ++index) {
@@ -246,6 +248,10 @@ struct Verb {
     command.flag("--older-left-bound", flags->older_left_bound, "In hipDNN's files, left_bound L keeps L+1 keys");
     return *this;
   }
+  Verb& judges_outputs() {
+    flags->judges_outputs = true;
+    return *this;
+  }
   Verb& writes() {
     command.option("--out", flags->out, "The folder to write to", Need::Required);
     return *this;
@@ -261,8 +267,7 @@ void declare_bundle(Command& root) {
   Command bundle = root.subcommand("bundle", "Make, verify, compare and exchange golden HDF5 bundles");
 
   Verb generating(bundle, "generate", "Make bundles from recipe files, cases, findings, hipDNN graphs or sweeps",
-                  "  attest bundle generate bundles/golden/quick.json --out golden/",
-                  [](const BundleFlags& flags) { return generate(flags, false); });
+                  "  attest bundle generate bundles/golden/quick.json --out golden/", generate);
   generating.reads_hipdnn().writes();
   generating.command.option("--seed", generating.flags->seed, 0, INT64_MAX, "Other inputs, for cases that store none");
   generating.command.option("--write-lock", generating.flags->write_lock,
@@ -271,8 +276,8 @@ void declare_bundle(Command& root) {
 
   Verb verifying(bundle, "verify", "Check that bundles, attest's or hipDNN's, are whole and hold today's answers",
                  "  attest bundle verify golden/ --lock bundles/golden/quick.lock", verify);
-  verifying.reads_hipdnn().command.option("--lock", verifying.flags->lock,
-                                          "The set must be exactly that of this lock file");
+  verifying.reads_hipdnn().judges_outputs().command.option("--lock", verifying.flags->lock,
+                                                           "The set must be exactly that of this lock file");
 
   const Verb showing(bundle, "show", "Summarise bundles", "  attest bundle show golden/window.h5", show);
 
@@ -283,9 +288,9 @@ void declare_bundle(Command& root) {
                                         "Instead, list the graphs whose meaning depends on a disputed reading");
 
   Verb(bundle, "import", "Verify hipDNN's bundles, and store those that pass as HDF5",
-       "  attest bundle import quick/SdpaFwd/ --out golden/",
-       [](const BundleFlags& flags) { return generate(flags, true); })
+       "  attest bundle import quick/SdpaFwd/ --out golden/", generate)
       .reads_hipdnn()
+      .judges_outputs()
       .writes();
 
   Verb(bundle, "export", "Write bundles as hipDNN's .json and .bin files",
