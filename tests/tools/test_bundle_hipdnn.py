@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
+from conftest import ROOT
 
 TYPES = {"float": torch.float32, "half": torch.float16, "bfloat16": torch.bfloat16, "fp8_e4m3": torch.float8_e4m3fn}
 
@@ -156,3 +157,8 @@ def test_diff_lists_disputed_readings(attest, tmp_path, attributes, edit):
     export(attest, tmp_path, attributes=attributes)
     output = attest("bundle", "diff", "--readings", "files", status=1 if edit else 0).stdout
     assert (edit or "1 same") in output
+
+
+def test_stored_outputs_that_no_bound_can_judge_are_no_pass(attest):
+    attest("bundle", "export", ROOT / "tests/data/green/overflow.json", "--out", "files")
+    assert "was not judged" in attest("bundle", "verify", "files", status=3).stdout
