@@ -1,7 +1,6 @@
 #include "attest/oracles/bound.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 namespace attest {
@@ -10,26 +9,8 @@ namespace {
 // Independent roundings, each within u, stay within this many u times their root sum of squares. It is 6.9 standard
 // deviations if every weight sits at the foot of its binade, and 9.4 for weights spread over it.
 constexpr double kConfidence = 4;
-// Roundings that follow a sum: the reciprocal or logarithm, scales, and the merging of partial results.
-constexpr double kFinalSteps = 8;
 // The narrowest key tile that a kernel with Numerics::partial_dq is taken to have.
 constexpr double kPartialKeys = 64;
-
-double relative_error(DataType type, Rounding rounding) {
-  return format_of(type).unit_roundoff() * (rounding == Rounding::TowardZero ? 2 : 1);
-}
-
-double subnormal_error(DataType type, const Numerics& numerics) {
-  const FloatFormat& format = format_of(type);
-  const bool flushed = numerics.flushes_subnormals && format.exponent_bits >= 8;
-  return flushed ? format.smallest_normal() : format.smallest_normal() * relative_error(type, numerics.rounding);
-}
-
-// The largest power of two that is no larger than a magnitude.
-double binade_of(double magnitude) {
-  constexpr uint64_t kExponentField = uint64_t{0x7FF} << 52;
-  return std::bit_cast<double>(std::bit_cast<uint64_t>(magnitude) & kExponentField);
-}
 
 // How often a weight is rounded on its way into an output.
 int weight_roundings(const Problem& problem, Port port) {
@@ -52,8 +33,6 @@ int weight_roundings(const Problem& problem, Port port) {
   }
 }
 
-double term(const std::vector<float>& array, int64_t index) { return array.empty() ? 0 : array[index]; }
-
 }  // namespace
 
 struct Bound::Element {
@@ -74,24 +53,22 @@ struct Bound::Row {
 };
 
 Bound::Bound(const Problem& problem, Port port, const ExpectedTensor& tensor, const Numerics& numerics)
-    : port_(port), tensor_(tensor) {
+    : port_(port), tensor_(tensor), numerics_(numerics) {
   if (port == Port::RngDump) return;
   accumulator_ = format_of(numerics.accumulator).unit_roundoff();
   if (port != Port::Max) exponential_ = numerics.exp_error;
   accumulator_floor_ = 2 * subnormal_error(numerics.accumulator, numerics);
-  if (numerics.scaled_query) query_ = relative_error(*numerics.scaled_query, numerics.rounding);
   if (const std::optional<DataType> partial = port == Port::DQ ? numerics.partial_dq : numerics.partial_dkv) {
     partial_ = relative_error(*partial, numerics.rounding);
     partial_floor_ = subnormal_error(*partial, numerics);
   }
-  output_ = relative_error(problem.layout(port).type, numerics.rounding);
-  output_floor_ = subnormal_error(problem.layout(port).type, numerics);
+  output_ = OutputRounding(problem.layout(port).type, numerics);
   price_weights(problem, numerics);
 }
 
 void Bound::price_weights(const Problem& problem, const Numerics& numerics) {
   const DataType input = problem.layout(Port::Q).type;
-  const DataType weights = problem.has(Port::ScaleS) ? input : numerics.weights;
+  const DataType weights = weight_type(problem, numerics);
   const FloatFormat& format = format_of(weights);
   const double roundings = weight_roundings(problem, port_);
   const double worst = relative_error(weights, numerics.rounding);
@@ -116,8 +93,7 @@ void Bound::price_weights(const Problem& problem, const Numerics& numerics) {
 Bound::Row Bound::row_at(int64_t position) const {
   const ErrorTerms& terms = tensor_.terms;
   Row row{.count = term(terms.count, position)};
-  row.score_error = accumulator_ * term(terms.score, position) +
-                    (query_ > 0 ? query_ * term(terms.query, position) : 0) + exponential_;
+  row.score_error = score_error(terms, position, numerics_) + exponential_;
   // Beyond this, any weight may be any other; the limit only keeps infinity * 0 out of the products.
   const double limited = std::min(row.score_error, 100.0);
   const bool against_own_max = port_ == Port::SumExp || port_ == Port::AmaxS;
@@ -178,7 +154,7 @@ void Bound::of_row(int64_t position, std::span<double> bounds) const {
     const double reach = element.size + error;
     const bool exact = reach == 0 || std::isinf(element.size);
     // Infinite terms, from inputs at the very top of the range, can make NaN; nothing is known then.
-    const double bound = error + std::max(output_ * binade_of(reach), output_floor_);
+    const double bound = error + output_.error_at(reach);
     bounds[x] = exact ? 0 : std::isnan(bound) ? INFINITY : bound;
   }
 }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "attest/oracles/oracle.hpp"
+#include "attest/oracles/rounding_errors.hpp"
 #include "attest/reference/numerics.hpp"
 
 namespace attest {
@@ -17,7 +18,8 @@ class Bound {
   // `tensor` must outlive the bound. Without error terms, only the rounding of the output is allowed for.
   Bound(const Problem& problem, Port port, const ExpectedTensor& tensor, const Numerics& numerics);
 
-  // The largest |actual - expected| that passes, for each element of the row at `position`.
+  // The largest |actual - expected| that rounding explains, for each element of the row at `position`. Tolerance
+  // (tolerance.hpp) cuts it further.
   void of_row(int64_t position, std::span<double> bounds) const;
   double of_element(const Index4& index) const;
 
@@ -34,17 +36,16 @@ class Bound {
 
   Port port_;
   const ExpectedTensor& tensor_;
+  Numerics numerics_;
+  OutputRounding output_;
 
   // Each is the largest relative error of one rounding, or zero if there is no such rounding.
   double accumulator_ = 0;
-  double query_ = 0;
   double partial_ = 0;
-  double output_ = 0;
   double exponential_ = 0;  // as an error of the score
   // Each is the largest absolute error of one rounding below the normal range.
   double accumulator_floor_ = 0;
   double partial_floor_ = 0;
-  double output_floor_ = 0;
 
   // What rounding the weights costs per unit of an error term.
   double per_magnitude_ = 0;

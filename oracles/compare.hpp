@@ -20,17 +20,20 @@ struct Mismatch {
   double expected = 0;
   double actual = 0;
   double bound = 0;
+  double ratio = 0;     // error / bound; infinite for NaN, an unwritten element or a stray write
   int64_t count = 0;    // elements like it
   std::string summary;  // one line with the tensor, the index, both values and the bound
 };
 
 struct Comparison {
   std::vector<Mismatch> mismatches;
-  double worst_ratio = 0;  // the largest error / bound among elements that pass
+  double worst_ratio = 0;  // the largest error / bound over all elements, failing ones included
   // The outputs that were not judged: their bound accepts NaN, or all zeros where the answer is not zero.
+  // It does not depend on what the kernel wrote. See vacuity.hpp.
   std::vector<Port> vacuous;
 };
 
+// `data` holds the inputs and the outputs. Where V is only poison, O is not held to its range.
 Comparison compare(const Problem& problem, const Expected& expected, const Numerics& numerics, const TensorData& data);
 
 }  // namespace attest

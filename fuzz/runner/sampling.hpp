@@ -4,9 +4,9 @@
 
 namespace attest {
 
-// Empty for a problem that is cheap enough to run whole. Otherwise the first and last rows of the first and last
-// heads and batches, where offsets are most extreme, and a few seeded others. Throws Unsupported if even that is
-// too much work.
+// Empty for a problem that is cheap enough to run whole. Otherwise it reaches every head and every batch, with the
+// first and last rows where offsets are most extreme, and as many other pairs of a batch and a head as are cheap.
+// Throws Unsupported if reaching every head and batch is too much work.
 Sample choose_sample(const Problem& problem);
 
 }  // namespace attest

@@ -45,6 +45,19 @@ void Inputs::read_columns(Port port, Head head, int64_t row, int64_t first_colum
   }
 }
 
+void Inputs::apply_block_mask(Head head, int64_t row, int64_t first_key, std::span<double> scores) const {
+  constexpr int64_t kTile = 128;
+  const int64_t end = first_key + std::ssize(scores);
+  for (int64_t tile = first_key / kTile; tile * kTile < end; ++tile) {
+    double byte = 0;
+    read_columns(Port::BlockMask, head, row / kTile, tile / 8, {&byte, 1});
+    if ((static_cast<int>(byte) >> (tile % 8) & 1) != 0) continue;
+    for (int64_t key = std::max(tile * kTile, first_key); key < std::min((tile + 1) * kTile, end); ++key) {
+      scores[key - first_key] = -INFINITY;
+    }
+  }
+}
+
 void Inputs::read_dropout_mask(Head head, int64_t row, int64_t first_key, std::span<double> mask) const {
   if (problem_.dropout == Dropout::None) {
     std::fill(mask.begin(), mask.end(), 1.0);

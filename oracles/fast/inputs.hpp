@@ -29,6 +29,9 @@ class Inputs {
   // Columns from `first_column` on, in a tensor that may broadcast.
   void read_columns(Port port, Head head, int64_t row, int64_t first_column, std::span<double> values) const;
 
+  // Rule 12: sets the hidden ones among the scores from `first_key` on to -inf.
+  void apply_block_mask(Head head, int64_t row, int64_t first_key, std::span<double> scores) const;
+
   // Rule 13: r, and M from `first_key` on.
   double dropout_scale() const { return dropout_scale_; }
   void read_dropout_mask(Head head, int64_t row, int64_t first_key, std::span<double> mask) const;

@@ -105,7 +105,7 @@ ScoreRow Scores::finish(int64_t row_in_block, Matrix<double>& block) {
       row.scores[key - row.keys.begin] += static_cast<double>(key - query) * alibi_slope_;
     }
   }
-  if (problem.has(Port::BlockMask)) apply_block_mask(query, row);
+  if (problem.has(Port::BlockMask)) inputs_.apply_block_mask(head_, query, row.keys.begin, row.scores);
   row.extremes = vector_kernels().extremes(row.scores);
   return row;
 }
@@ -121,20 +121,6 @@ void Scores::apply_bias(int64_t query, const ScoreRow& row) {
   bias_.resize(row.scores.size());
   inputs_.read_columns(Port::Bias, head_, query, row.keys.begin, bias_);
   for (size_t at = 0; at < bias_.size(); ++at) row.scores[at] += bias_[at];
-}
-
-// Rule 12.
-void Scores::apply_block_mask(int64_t query, const ScoreRow& row) const {
-  constexpr int64_t kTile = 128;
-  for (int64_t tile = row.keys.begin / kTile; tile * kTile < row.keys.end; ++tile) {
-    double byte = 0;
-    inputs_.read_columns(Port::BlockMask, head_, query / kTile, tile / 8, {&byte, 1});
-    if ((static_cast<int>(byte) >> (tile % 8) & 1) != 0) continue;
-    for (int64_t key = std::max(tile * kTile, row.keys.begin); key < std::min((tile + 1) * kTile, row.keys.end);
-         ++key) {
-      row.scores[key - row.keys.begin] = -INFINITY;
-    }
-  }
 }
 
 ScoreError Scores::error(int64_t row_in_block, const ScoreRow& row, double shift) const {

@@ -66,7 +66,6 @@ class Scores {
  private:
   void apply_softcap(double cap, std::span<double> scores);
   void apply_bias(int64_t query, const ScoreRow& row);
-  void apply_block_mask(int64_t query, const ScoreRow& row) const;
 
   const Inputs& inputs_;
   Head head_;

@@ -59,6 +59,24 @@ TEST(Compare, ReportsTheWorstWrongValueWithItsBound) {
   EXPECT_TRUE(run.summaries().ends_with("(2 elements)"));
 }
 
+TEST(Compare, TheWorstRatioCountsElementsThatFail) {
+  Blueprint blueprint = all_ones();
+  blueprint.output_type = DataType::Float;
+  Judged run(blueprint);
+  const auto comparison = [&] { return compare(run.problem, run.expected, kNumerics, run.data); };
+  const double bound = Bound(run.problem, Port::O, run.expected.outputs.at(Port::O), kNumerics).of_element({});
+  for (const double ratio : {0.5, 590.0}) {
+    run.set(Port::O, {}, 1 + ratio * bound);
+    EXPECT_NEAR(comparison().worst_ratio, ratio, 0.01);
+  }
+  EXPECT_EQ(comparison().mismatches.at(0).ratio, comparison().worst_ratio);
+  for (const uint64_t bits : {encode(DataType::Float, NAN), output_poison(DataType::Float)}) {
+    run.write_at(Port::O, 0, bits);
+    EXPECT_EQ(comparison().worst_ratio, INFINITY);
+    EXPECT_EQ(comparison().mismatches.at(0).ratio, INFINITY);
+  }
+}
+
 TEST(Compare, Rule31TellsAnUnwrittenElementFromAComputedNan) {
   Judged run(all_ones());
   run.write_at(Port::O, 5, output_poison(DataType::BFloat16));

@@ -1,0 +1,59 @@
+#include "attest/oracles/vacuity.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace attest {
+
+bool shares_addresses(const Layout& layout) {
+  for (size_t axis = layout.storage == Storage::Dense ? 0 : 1; axis < 4; ++axis) {
+    if (layout.shape[axis] > 1 && layout.strides[axis] == 0) return true;
+  }
+  return false;
+}
+
+Vacuity::Vacuity(const Problem& problem, Port port, const Expected& expected, const Numerics& numerics)
+    : port_(port),
+      layout_(problem.layout(port)),
+      tensor_(expected.outputs.at(port)),
+      shared_(shares_addresses(layout_)),
+      sampled_(!expected.sample.empty()),
+      rounds_to_zero_(is_float(layout_.type) ? subnormal_error(layout_.type, numerics) : 0) {}
+
+// But for the oracle's own rounding, as in the dQ and dK of a row with one key, or the rounding of the output.
+bool Vacuity::is_zero(int64_t position, int64_t column) const {
+  const ErrorTerms& terms = tensor_.terms;
+  const int64_t at = position * tensor_.columns + column;
+  const double sums = (term(terms.count, position) + kFinalSteps) * term(terms.magnitude, at);
+  return std::abs(tensor_.values[at]) <= std::max(rounds_to_zero_, 0x1p-52 * (sums + term(terms.cancellation, at)));
+}
+
+Vacuity::Kind Vacuity::kind_of(int64_t position, int64_t column, const Tolerance& tolerance) const {
+  const double wanted = tolerance.wanted(column);
+  // Nobody reads rng_dump at masked positions.
+  if (std::isnan(wanted)) return port_ == Port::RngDump ? kZero : kOpen;
+  if (std::isinf(wanted)) return kZero;
+  // A row outside the sample may have written last.
+  if (std::isinf(tolerance.bound(column, 0)) || (shared_ && sampled_)) return kOpen;
+  if (std::abs(wanted) > tolerance.bound(column, 0)) return kSharp;
+  return is_zero(position, column) ? kZero : kLoose;
+}
+
+void Vacuity::add(int64_t position, const Index4& at, const Tolerance& tolerance) {
+  const Kind kind = kind_of(position, at[3], tolerance);
+  if (shared_) {
+    Kind& known = of_address_.try_emplace(layout_.offset(at), kind).first->second;
+    known = std::min(known, kind);
+  } else {
+    ++counts_[kind];
+  }
+}
+
+bool Vacuity::is_vacuous() const {
+  std::array<int64_t, kKinds> counts = counts_;
+  for (const auto& [address, kind] : of_address_) ++counts[kind];
+  const bool accepts_zeros = counts[kLoose] > 0 && counts[kSharp] == 0;
+  return accepts_zeros || (counts[kOpen] > 0 && counts[kOpen] >= counts[kLoose] + counts[kSharp]);
+}
+
+}  // namespace attest
