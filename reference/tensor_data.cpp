@@ -39,6 +39,23 @@ std::set<std::pair<int64_t, int64_t>> sampled_heads(const Problem& problem, cons
   return heads;
 }
 
+// The most that the pages under these heads can take. Neighbouring rows or neighbouring heads may share pages.
+double bytes_under(const Layout& layout, const std::set<std::pair<int64_t, int64_t>>& heads) {
+  const auto bytes_of = [&](size_t axis, double count) {
+    return count * static_cast<double>(layout.strides[axis]) * size_of(layout.type);
+  };
+  const double row = bytes_of(3, layout.shape[3]) + SparseBuffer::kPageSize;
+  double total = 0;
+  for (auto next = heads.begin(); next != heads.end();) {
+    const auto [batch, first] = *next;
+    int64_t run = 0;
+    for (; next != heads.end() && *next == std::pair(batch, first + run); ++next) ++run;
+    const double rows = layout.stored_rows(batch);
+    total += std::min(run * (bytes_of(2, rows) + row), rows * (bytes_of(1, run) + row));
+  }
+  return total;
+}
+
 void fill_from_recipe(const Problem& problem, Port port, const Sample& sample, SparseBuffer& buffer) {
   const Layout& layout = problem.layout(port);
   const Recipe recipe = problem.recipe(port);
@@ -103,11 +120,14 @@ double footprint(const Problem& problem, const Sample& sample) {
     if (!problem.has(port)) continue;
     const Layout& layout = problem.layout(port);
     double rows = 0;
+    auto span = static_cast<double>(layout.bytes());
     if (sample.empty()) {
       for (int64_t batch = 0; batch < layout.shape[0]; ++batch)
         rows += 1.0 * layout.shape[1] * layout.stored_rows(batch);
     } else {
-      for (const auto& [batch, head] : sampled_heads(problem, layout, sample)) rows += layout.stored_rows(batch);
+      const auto heads = sampled_heads(problem, layout, sample);
+      for (const auto& [batch, head] : heads) rows += layout.stored_rows(batch);
+      if (layout.storage != Storage::Paged) span = std::min(span, bytes_under(layout, heads));
     }
     // Far-apart rows or columns take a page each, but never more than the span. Broadcast elements count too,
     // because the oracle holds each.
@@ -115,7 +135,7 @@ double footprint(const Problem& problem, const Sample& sample) {
     const double row_bytes = 1.0 * layout.shape[3] * size_of(layout.type) * layout.strides[3];
     const double scattered =
         rows * (std::min(row_bytes, 1.0 * layout.shape[3] * SparseBuffer::kPageSize) + SparseBuffer::kPageSize);
-    total += std::max(dense, std::min(scattered, static_cast<double>(layout.bytes())));
+    total += std::max(dense, std::min(scattered, span));
   }
   return total;
 }
