@@ -15,13 +15,12 @@
 namespace attest {
 namespace {
 
-// In query-key pairs. The first takes the executor a few seconds, the second about ten minutes.
+// In query-key pairs. The first takes the executor a few seconds, the second about ten minutes. A sample grows
+// beyond what it must hold until it costs as much as a problem that runs whole may.
 constexpr double kWholeWork = 0x1p27;
 constexpr double kMaxWork = 0x1p35;
 constexpr double kWholeFootprint = 0x1p30;
 constexpr int64_t kSampledRows = 64;
-// A sample grows beyond what it must hold until it costs this much, or takes kWholeFootprint.
-constexpr double kSampleWork = 0x1p28;
 // However few of its rows are judged, a workgroup computes them all, and however small it is, it must be started.
 constexpr int64_t kWorkgroupRows = 256;
 constexpr double kLeastWork = 0x1p12;
@@ -96,7 +95,7 @@ class Sampler {
       const Pair pair{live_[at / groups_], at % groups_};
       if (required_.contains(pair)) continue;
       work += cost_of(pair);
-      if (work > kSampleWork) break;
+      if (work > kWholeWork) break;
       others.push_back(pair);
     }
     return others;
@@ -164,7 +163,8 @@ Sample choose_sample(const Problem& problem) {
     throw Unsupported(fmt::format(
         "even a sample of every head and batch has {:.3g} query-key pairs, above the limit of {:.3g}", work, kMaxWork));
   }
-  return sample;
+  const bool holds_everything = problem.is_backward() && std::ssize(sample) == problem.batches * problem.q_heads;
+  return holds_everything ? Sample() : sample;
 }
 
 }  // namespace attest

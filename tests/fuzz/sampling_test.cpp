@@ -41,6 +41,12 @@ struct Reach {
 
 TEST(Samples, ASmallProblemRunsWhole) { EXPECT_TRUE(Reach({.max_queries = 2048, .max_keys = 2048}).sample.empty()); }
 
+TEST(Samples, ABackwardProblemOfOneBatchRunsWhole) {
+  Blueprint blueprint = huge({Feature::Backward});
+  blueprint.batches = 1;
+  EXPECT_TRUE(Reach(blueprint).sample.empty());
+}
+
 TEST(Samples, KeepTheExtremeRows) {
   const Sample forward = Reach(huge()).sample;
   EXPECT_EQ(forward.front(), (RowRange{0, 0, 0, 64}));
@@ -52,7 +58,7 @@ TEST(Samples, KeepTheExtremeRows) {
 
 TEST(Samples, ReachEveryHeadAndBatch) {
   for (const Features features : {Features{}, Features{Feature::Backward}}) {
-    for (const int64_t batches : {1, 7, 300}) {
+    for (const int64_t batches : {2, 7, 300}) {
       Blueprint blueprint = huge(features);
       blueprint.batches = batches;
       blueprint.max_queries = blueprint.max_keys = 2048;
@@ -79,11 +85,25 @@ TEST(Samples, HoldAsManyPairsAsWorkAndMemoryAfford) {
   Blueprint blueprint{.batches = 4, .q_heads = 33, .max_queries = 2048, .max_keys = 2048};
   EXPECT_EQ(Reach(blueprint).pairs.size(), 4U * 33);
   blueprint.batches = 64;
-  EXPECT_EQ(Reach(blueprint).pairs.size(), 512U);  // 2^28 over 256 rows of 2,048 keys
+  EXPECT_EQ(Reach(blueprint).pairs.size(), 256U);  // 2^27 over 256 rows of 2,048 keys
 
-  blueprint.max_queries = 8192;
+  blueprint.max_queries = 16384;
   const Reach tall(blueprint);
   EXPECT_NEAR(footprint(tall.problem, tall.sample), 0.99 * 0x1p30, 0.01 * 0x1p30);
+}
+
+TEST(Samples, AreChargedForThePagesThatTheyFill) {
+  for (const AxisOrder order : {AxisOrder::BHSD, AxisOrder::BSHD}) {
+    Blueprint blueprint{.batches = 4, .q_heads = 64, .max_queries = 256, .max_keys = 1};
+    blueprint.arrangements[Port::Q].order = blueprint.arrangements[Port::O].order = order;
+    const Problem problem = resolve(build_case(blueprint));
+    Sample sample;
+    for (int64_t head = 0; head < 64; ++head) sample.push_back({head / 16, head, 0, 256});
+    const size_t pages = materialize(problem, sample).at(problem.layout(Port::Q).uid).touched_pages().size();
+    const double filled = 2.0 * pages * SparseBuffer::kPageSize;  // O is laid out like Q
+    EXPECT_GE(footprint(problem, sample), filled);
+    EXPECT_LE(footprint(problem, sample), 2.1 * filled);
+  }
 }
 
 TEST(Samples, AreRefusedRatherThanLeaveOutAHead) {

@@ -17,7 +17,11 @@ def check(attest, name, *switches, status):
 
 @pytest.mark.parametrize(
     ("name", "fault"),
-    [("vacuous-bound-one-key.json", "zero:o"), ("vacuous-bound-one-key.json", "gain:o:0.02"), ("large.json", "heads:o:1:3")],
+    [
+        ("vacuous-bound-one-key.json", "zero:o"),
+        ("vacuous-bound-one-key.json", "gain:o:0.02"),
+        ("large.json", "heads:o:1:3"),
+    ],
 )
 def test_the_fault_fails_and_the_sound_engine_passes(attest, name, fault):
     check(attest, name, status=0)
