@@ -1,5 +1,6 @@
 """What the benchmarks share: attest's programs, PyTorch as the peer, and timing side by side."""
 
+import argparse
 import os
 import subprocess
 import time
@@ -91,8 +92,14 @@ class Bench:
     scratch: Path
     threads: int
     rounds: int
-    aiter: str | None
-    """The engine's name on the command line, if AITER's kernels are at hand."""
+    hsa: Path | None
+    """AITER's kernels, if they are at hand."""
+    options: argparse.Namespace
+
+    @property
+    def aiter(self) -> str | None:
+        """The engine's name on the command line."""
+        return f"aiter:{self.hsa}" if self.hsa else None
 
     @property
     def attest(self) -> Path:
