@@ -3,11 +3,13 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+sys.path.append(str(ROOT / "tools"))  # for the benchmarks' library that edits code objects
 
 
 class Attest:
@@ -50,6 +52,14 @@ def aiter_dir():
     if not os.environ.get("AITER_ASM_DIR"):
         pytest.skip("AITER_ASM_DIR is not set")
     return Path(os.environ["AITER_ASM_DIR"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def wheel_kernels():
+    """The hsa/ folder of the wheel in tools/test-kernels.txt, with its forward kernels and no tables."""
+    if not os.environ.get("ATTEST_WHEEL_KERNELS"):
+        pytest.skip("ATTEST_WHEEL_KERNELS is not set; tools/test sets it")
+    return Path(os.environ["ATTEST_WHEEL_KERNELS"]).resolve()
 
 
 @pytest.fixture
