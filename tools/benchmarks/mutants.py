@@ -124,8 +124,8 @@ class Trial:
         kernel = self.mutant.kernel
         answer = gate(self.bench.attest, self.shipped, self.mutated, kernel.arch, self.folder / "gate")
         regressions = [group for group in answer.report["groups"] if group["verdict"] == "regression"]
-        shown = self.shown_by([group["witness"]["case"] for group in regressions])
-        cases = sum(group["campaign_cases"] for group in answer.groups(kernel.name))
+        shown = self.shown_by([case for group in regressions if (case := group.get("witness", {}).get("case"))])
+        cases = sum(group.get("campaign_cases", 0) for group in answer.groups(kernel.name))
         return answer, Claim("regression" if regressions else "", shown, cases)
 
     def campaign(self, name: str, seconds: int, seed: int) -> Claim:
@@ -137,7 +137,7 @@ class Trial:
         ).report
         new = [finding for finding in report["findings"] if not finding["known"]]
         alarm = ", ".join(f"{finding['kind']} at {finding['site']}" for finding in new)
-        cases = sum(report["counts"].values()) - report["counts"]["declined"]
+        cases = sum(report["counts"][verdict] for verdict in ("pass", "fail", "hazard"))
         return Claim(alarm, self.shown_by([finding["case"] for finding in new]), cases)
 
     def run(self) -> Result:
