@@ -29,6 +29,11 @@ struct Binding {
 // The order in which waves and workgroups advance. Only Fair is what hardware is expected to do.
 enum class Schedule { Fair, Ascending, Descending, Shuffled };
 
+// Unless it straddles a 4 GiB line, the executor starts a buffer this far above one, and up to kBaseSpread further.
+// Bit 31 is set, which shows an address whose low half is sign-extended.
+inline constexpr uint64_t kUsualBase = uint64_t{1} << 31;
+inline constexpr uint64_t kBaseSpread = uint64_t{1} << 27;
+
 struct RunOptions {
   int threads = 1;
   Placement placement;
@@ -55,7 +60,9 @@ struct Diagnostic {
 struct RunReport {
   std::vector<Diagnostic> diagnostics;                // in an order that does not depend on the thread count
   std::map<std::string, std::vector<bool>> coverage;  // per code object, whether each basic block ran
+  std::map<std::string, std::shared_ptr<const CodeObject>> code;  // what was launched, by name
   uint64_t instructions = 0;
+  bool is_aborted = false;  // a GPU fault ended the run, so the outputs were never fetched
 };
 
 class Device {

@@ -43,7 +43,9 @@ RunReport run_plan(const Problem& problem, TensorData& data, Plan& planned, Devi
     Scratch& scratch = planned.scratch[position];
     bindings.push_back({BufferId::scratch(position), scratch.name, &scratch.bytes, scratch.writable});
   }
-  return device.run(bindings, planned.launches, options);
+  RunReport report = device.run(bindings, planned.launches, options);
+  for (const Launch& launch : planned.launches) report.code[launch.code->name] = launch.code;
+  return report;
 }
 
 std::string option_value(const Problem& problem, const OptionSpec& option) {

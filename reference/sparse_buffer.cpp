@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "attest/reference/support/hash.hpp"
+
 namespace attest {
 namespace {
 
@@ -121,6 +123,19 @@ bool SparseBuffer::operator==(const SparseBuffer& other) const {
     other.read(page * kPageSize, std::span(theirs).first(count));
     return std::memcmp(ours.data(), theirs.data(), count) == 0;
   });
+}
+
+void hash_content(const SparseBuffer& buffer, Hasher& hasher) {
+  const std::array header{buffer.size(), buffer.poison()};
+  hasher.add(std::as_bytes(std::span(header)));
+  std::array<uint64_t, SparseBuffer::kPageSize / sizeof(uint64_t)> untouched;
+  untouched.fill(buffer.poison());
+  for (const uint64_t page : buffer.touched_pages()) {
+    const std::span bytes(buffer.find_page(page),
+                          std::min(SparseBuffer::kPageSize, buffer.size() - page * SparseBuffer::kPageSize));
+    if (std::memcmp(bytes.data(), untouched.data(), bytes.size()) == 0) continue;
+    hasher.add(std::as_bytes(std::span(&page, 1))).add(bytes);
+  }
 }
 
 }  // namespace attest

@@ -54,4 +54,9 @@ class SparseBuffer {
   std::vector<std::atomic<Leaf*>> leaves_;
 };
 
+class Hasher;
+
+// Equal buffers give equal hashes, whichever pages hold their bytes.
+void hash_content(const SparseBuffer& buffer, Hasher& hasher);
+
 }  // namespace attest

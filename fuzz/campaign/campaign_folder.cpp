@@ -10,6 +10,8 @@
 #include <nlohmann/json.hpp>
 
 #include "attest/fuzz/campaign/campaign_json.hpp"
+#include "attest/fuzz/triage/known.hpp"
+#include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
 
@@ -30,10 +32,14 @@ void CampaignFolder::lock() {
   throw InputError(fmt::format("{}: cannot lock the folder: {}", path_.string(), std::strerror(errno)));
 }
 
-Campaign CampaignFolder::load() const { return read_campaign(JsonField::load(state_path())); }
+Campaign CampaignFolder::load() const { return read_campaign(JsonField::load(state_path()), *this); }
 
 void CampaignFolder::save(const Campaign& campaign) const {
   write_file(state_path(), pretty_json(campaign_to_json(campaign)));
 }
+
+void CampaignFolder::save_example(const FindingGroup& group) const { save_case(finding_path(group.id), group.example); }
+
+void CampaignFolder::save_causes(const Campaign& campaign) const { save_known(known_path(), campaign.causes()); }
 
 }  // namespace attest

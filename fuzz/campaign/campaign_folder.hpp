@@ -21,12 +21,13 @@ class CampaignFolder {
   bool has_campaign() const { return std::filesystem::exists(state_path()); }
   Campaign load() const;
   void save(const Campaign& campaign) const;
+  void save_example(const FindingGroup& group) const;
+  void save_causes(const Campaign& campaign) const;  // for the next campaign's --known
 
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path state_path() const { return path_ / "campaign.json"; }
   std::filesystem::path known_path() const { return path_ / "known.json"; }
   std::filesystem::path corpus_path() const { return path_ / "corpus.json"; }
-  std::filesystem::path journal_path() const { return path_ / "journal.txt"; }
   std::filesystem::path finding_path(const std::string& id) const { return path_ / "findings" / (id + ".json"); }
   std::filesystem::path unjudged_path(const std::string& id) const { return path_ / "unjudged" / (id + ".json"); }
 

@@ -1,4 +1,7 @@
 #include "attest/fuzz/campaign/campaign_json.hpp"
+#include "attest/fuzz/triage/known.hpp"
+#include "attest/reference/cases/case_json.hpp"
+#include "attest/reference/support/names.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -6,76 +9,128 @@ namespace attest {
 namespace {
 
 constexpr std::string_view kFormat = "attest-campaign";
-constexpr int kVersion = 2;  // version 1 has no journal
+constexpr int kVersion = 3;
+constexpr auto kStatuses = std::to_array<std::string_view>({"not-tried", "shows", "passes"});
 
 int64_t read_count(const JsonField& field) { return field.integer(0, int64_t{1} << 53); }
 
 Counts read_counts(const JsonField& field) {
   Counts counts;
   for (const Verdict verdict : kVerdicts) counts[verdict] = read_count(field.at(name_of(verdict)));
+  if (const auto vacuous = field.find("vacuous")) counts.vacuous = read_count(*vacuous);
   return counts;
 }
 
-// An id becomes a file name.
-std::string checked_id(const std::string& id, const JsonField& field) {
-  if (id.empty() || id.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
-    field.fail("an id has only lower-case letters, digits and dashes");
-  }
-  return id;
+// Names that come from an engine can be more than an object may have keys, so version 3 lists them.
+std::vector<std::pair<std::string, JsonField>> named_items(const JsonField& field) {
+  if (field.is_object()) return field.members();
+  std::vector<std::pair<std::string, JsonField>> items;
+  for (const JsonField& item : field.items()) items.emplace_back(item.at("name").string(), item);
+  return items;
 }
 
-CauseTally read_cause(const JsonField& field) {
+ReasonTally read_reason(const JsonField& field) {
   return {read_count(field.at("cases")), read_count(field.at("first_case")), field.at("example").string()};
 }
 
-Json causes_to_json(const std::map<std::string, CauseTally>& causes) {
-  Json json = Json::object();
-  for (const auto& [key, cause] : causes) {
-    json[key] = {{"cases", cause.cases}, {"first_case", cause.first_case}, {"example", cause.example}};
-  }
-  return json;
-}
-
-Picture read_picture(const JsonField& field) {
-  const bool is_mask = field.at("kind").string() == "mask";
-  return {is_mask ? Picture::Kind::Mask : Picture::Kind::Errors, field.at("caption").string(),
-          field.at("rows").strings()};
-}
-
-Json groups_to_json(const std::vector<FindingGroup>& groups) {
+Json reasons_to_json(const std::map<std::string, ReasonTally>& reasons) {
   Json json = Json::array();
-  for (const FindingGroup& group : groups) json.push_back(group_to_json(group));
+  for (const auto& [key, tally] : reasons) {
+    json.push_back(
+        {{"name", key}, {"cases", tally.cases}, {"first_case", tally.first_case}, {"example", tally.example}});
+  }
   return json;
 }
 
-}  // namespace
-
-// A file of known findings leaves out what holds for one run only.
-FindingGroup read_group(const JsonField& field) {
-  FindingGroup group{.id = checked_id(field.at("id").string(), field.at("id")),
-                     .finding = read_finding(field),
-                     .shape = field.at("shape").string(),
-                     .needs = read_traits(field.at("needs"))};
-  if (const auto note = field.find("note")) group.note = note->string();
-  if (const auto cases = field.find("cases")) {
-    group.cases = read_count(*cases);
-    group.first_case = read_count(field.at("first_case"));
-    group.first_traits = read_traits(field.at("first_traits"));
-    group.known = field.at("known").boolean();
+KernelTally read_kernel(const JsonField& field) {
+  KernelTally tally{read_counts(field.at("counts")), field.at("worst_ratio").number(),
+                    read_coverage(field.at("coverage"))};
+  if (const auto build = field.find("build")) {
+    tally.build = {build->at("hash").string(), read_count(build->at("first_case")), {}, build->at("varies").boolean()};
+    if (const auto parent = build->find("parent")) tally.build->parent = read_genes(*parent);
   }
-  return group;
+  return tally;
+}
+
+Json kernel_to_json(const std::string& name, const KernelTally& tally) {
+  Json json = {{"name", name},
+               {"counts", counts_to_json(tally.counts)},
+               {"worst_ratio", json_number(tally.worst_ratio)},
+               {"coverage", coverage_to_text(tally.coverage)}};
+  json["counts"]["vacuous"] = tally.counts.vacuous;
+  if (const auto& build = tally.build) {
+    json["build"] = {{"hash", build->hash}, {"first_case", build->first_case}, {"varies", build->varies}};
+    if (build->parent) json["build"]["parent"] = *build->parent;
+  }
+  return json;
+}
+
+// As one string, a case counts as one value towards the limits on a file.
+JsonField unpacked(const JsonField& field) { return JsonField::parse(field.string(), field.where()); }
+
+FindingGroup read_group(const JsonField& field) {
+  return {.id = read_id(field.at("id")),
+          .finding = read_finding(field),
+          .first_case = field.at("first_case").integer(-1, INT64_MAX),
+          .cases = read_count(field.at("cases")),
+          .known = field.at("known").boolean()};
 }
 
 Json group_to_json(const FindingGroup& group) {
-  Json json = {{"id", group.id}, {"known", group.known}, {"note", group.note}};
+  Json json = {{"id", group.id}, {"known", group.known}};
   json.update(finding_to_json(group.finding));
-  json["shape"] = group.shape;
-  json["needs"] = group.needs;
   json["first_case"] = group.first_case;
-  json["first_traits"] = group.first_traits;
   json["cases"] = group.cases;
+  json["needs_shrinking"] = group.needs_shrinking;
+  json["traits"] = traits_to_json(group.traits);
+  json["example"] = compact_json(case_to_json(group.example));
+  if (group.stated) json["stated"] = compact_json(cause_to_json(*group.stated));
   return json;
 }
+
+void read_causes(const JsonField& document, Campaign& campaign) {
+  for (const JsonField& field : document.at("findings").items()) {
+    FindingGroup group = read_group(field);
+    group.needs_shrinking = field.at("needs_shrinking").boolean();
+    group.traits = read_traits(field.at("traits"));
+    group.example = read_case(unpacked(field.at("example")));
+    if (const auto stated = field.find("stated")) group.stated = read_cause(unpacked(*stated));
+    campaign.findings.emplace(std::string(group.id), std::move(group));
+  }
+  const auto known = document.find("known");
+  if (!known) return;
+  campaign.known.emplace();
+  for (const JsonField& field : known->items()) {
+    const auto status = enum_named<Replay::Status>(kStatuses, field.at("example").string());
+    if (!status) field.at("example").fail("not the status of an example");
+    campaign.known->push_back({read_cause(unpacked(field.at("cause"))), *status});
+  }
+}
+
+// Versions 1 and 2 had a finding for each kernel, which becomes a cause of its own.
+void read_older_findings(const JsonField& document, const CampaignFolder& folder, Campaign& campaign) {
+  std::vector<KnownCause> known;
+  for (const JsonField& field : document.at("findings").items()) {
+    FindingGroup group = read_group(field);
+    group.example = read_case(JsonField::load(folder.finding_path(group.id)));
+    // Two findings could have one id, and then one file.
+    while (campaign.findings.contains(group.id)) group.id += "-again";
+    Cause cause = read_older_finding(field, group.example);
+    cause.id = group.id;
+    if (group.known) known.push_back({cause, Replay::Status::Shows});
+    if (!group.known) group.stated = std::move(cause);
+    campaign.findings.emplace(std::string(group.id), std::move(group));
+  }
+  for (const JsonField& field : document.at("fixed").items()) {
+    known.push_back({read_older_finding(field, std::nullopt), Replay::Status::Passes});
+    known.back().cause.fixed = true;
+  }
+  if (!known.empty()) campaign.known = std::move(known);
+  // They wrote known.json last.
+  if (!std::filesystem::exists(folder.known_path())) campaign.unfinished = kStoppedEarly;
+}
+
+}  // namespace
 
 std::string describe_difference(const CampaignSettings& was, const CampaignSettings& now) {
   const Json earlier = settings_to_json(was);
@@ -84,17 +139,6 @@ std::string describe_difference(const CampaignSettings& was, const CampaignSetti
     if (later.at(key) != value) return key + " " + compact_json(value);
   }
   return "";
-}
-
-Verdict read_verdict(const JsonField& field) {
-  const auto verdict = verdict_named(field.string());
-  if (!verdict) field.fail("\"" + field.string() + "\" is not a verdict");
-  return *verdict;
-}
-
-Traits read_traits(const JsonField& field) {
-  const std::vector<std::string> names = field.strings();
-  return {names.begin(), names.end()};
 }
 
 std::vector<bool> read_coverage(const JsonField& field) {
@@ -109,30 +153,12 @@ std::string coverage_to_text(const std::vector<bool>& coverage) {
   return text;
 }
 
-Finding read_finding(const JsonField& field) {
-  const auto kind = fault_kind_named(field.at("kind").string());
-  if (!kind) field.at("kind").fail("\"" + field.at("kind").string() + "\" is not a kind of finding");
-  Finding finding{read_verdict(field.at("verdict")), *kind, field.at("kernel").string(), field.at("site").string(),
-                  field.at("summary").string()};
-  if (const auto detail = field.find("detail")) finding.detail = detail->string();
-  if (const auto pictures = field.find("pictures")) {
-    for (const JsonField& picture : pictures->items()) finding.pictures.push_back(read_picture(picture));
-  }
-  return finding;
-}
-
-Json finding_to_json(const Finding& finding) {
-  Json json = {{"verdict", name_of(finding.verdict)},
-               {"kind", name_of(finding.kind)},
-               {"kernel", finding.kernel},
-               {"site", finding.site},
-               {"summary", finding.summary},
-               {"detail", finding.detail}};
-  for (const Picture& picture : finding.pictures) {
-    const char* kind = picture.kind == Picture::Kind::Mask ? "mask" : "errors";
-    json["pictures"].push_back({{"kind", kind}, {"caption", picture.caption}, {"rows", picture.rows}});
-  }
-  return json;
+Genes read_genes(const JsonField& field) {
+  const std::vector<JsonField> seeds = field.items();
+  Genes genes{};
+  for (size_t part = 0; part < std::min(genes.size(), seeds.size()); ++part)
+    genes[part] = seeds[part].unsigned_integer();
+  return genes;
 }
 
 Seconds read_seconds(const JsonField& field) {
@@ -171,8 +197,8 @@ Json settings_to_json(const CampaignSettings& settings) {
           {"guidance", settings.guidance},         {"invalid_graphs", settings.invalid_graphs}};
 }
 
-Campaign read_campaign(const JsonField& document) {
-  document.format_version(kFormat, kVersion);
+Campaign read_campaign(const JsonField& document, const CampaignFolder& folder) {
+  const int version = document.format_version(kFormat, kVersion);
   Campaign campaign;
   campaign.settings = read_settings(document.at("settings"));
   campaign.shard.count = document.at("shard").at("count").integer(1, INT32_MAX);
@@ -180,24 +206,29 @@ Campaign read_campaign(const JsonField& document) {
   campaign.next_case = read_count(document.at("next_case"));
   campaign.merged = document.at("merged").boolean();
   campaign.missing_shards = read_count(document.at("missing_shards"));
-  if (const auto journal = document.find("journal")) {
-    campaign.journal = {read_count(journal->at("bytes")), journal->at("traits").strings()};
-  }
   campaign.counts = read_counts(document.at("counts"));
   campaign.long_cases = read_count(document.at("long_cases"));
   campaign.seconds = read_seconds(document.at("seconds"));
   campaign.wall_seconds = document.at("seconds").at("wall").number();
-  for (const JsonField& group : document.at("findings").items()) campaign.findings.push_back(read_group(group));
-  for (const auto& [name, tally] : document.at("kernels").members()) {
-    campaign.kernels[name] = {read_counts(tally.at("counts")), tally.at("worst_ratio").number(),
-                              read_coverage(tally.at("coverage"))};
+  campaign.is_older = version < 3;
+  if (campaign.is_older) {
+    read_older_findings(document, folder, campaign);
+  } else {
+    read_causes(document, campaign);
+    campaign.unfinished = document.at("unfinished").string();
+    campaign.requirements = read_requirements(document.at("requirements"));
+    campaign.library = document.at("library").string();
+    campaign.computes_outputs = document.at("computes_outputs").boolean();
+    campaign.sampled_cases = read_count(document.at("sampled_cases"));
+    for (const auto& [key, count] : document.at("redrawn").members()) campaign.redrawn[key] = read_count(count);
   }
-  for (const JsonField& group : document.at("fixed").items()) campaign.fixed.push_back(read_group(group));
+  for (const auto& [name, tally] : named_items(document.at("kernels"))) campaign.kernels[name] = read_kernel(tally);
   for (const auto& [name, reason] : document.at("left_out").members()) campaign.left_out[name] = reason.string();
   for (const auto& [name, count] : document.at("features").members()) campaign.features[name] = read_count(count);
-  for (const auto& [key, cause] : document.at("declines").members()) campaign.declines[key] = read_cause(cause);
-  for (const auto& [id, cause] : document.at("unjudged").members())
-    campaign.unjudged[checked_id(id, cause)] = read_cause(cause);
+  for (const auto& [key, tally] : named_items(document.at("declines"))) campaign.declines[key] = read_reason(tally);
+  for (const auto& [id, tally] : named_items(document.at("unjudged"))) {
+    campaign.unjudged[read_id(JsonField::adopt(id, tally.where()))] = read_reason(tally);
+  }
   const std::vector<JsonField> tenths = document.at("closeness").items();
   if (tenths.size() != campaign.closeness.size()) document.at("closeness").fail("expected 10 counts");
   for (size_t tenth = 0; tenth < tenths.size(); ++tenth) campaign.closeness[tenth] = read_count(tenths[tenth]);
@@ -210,24 +241,29 @@ Json campaign_to_json(const Campaign& campaign) {
   json["next_case"] = campaign.next_case;
   json["merged"] = campaign.merged;
   json["missing_shards"] = campaign.missing_shards;
-  if (const auto& journal = campaign.journal)
-    json["journal"] = {{"bytes", journal->bytes}, {"traits", journal->traits}};
+  json["unfinished"] = campaign.unfinished;
+  json["requirements"] = requirements_to_json(campaign.requirements);
+  json["library"] = campaign.library;
+  json["computes_outputs"] = campaign.computes_outputs;
   json["counts"] = counts_to_json(campaign.counts);
+  json["counts"]["vacuous"] = campaign.counts.vacuous;
+  json["sampled_cases"] = campaign.sampled_cases;
   json["long_cases"] = campaign.long_cases;
   json["seconds"] = seconds_to_json(campaign.seconds);
   json["seconds"]["wall"] = campaign.wall_seconds;
-  json["findings"] = groups_to_json(campaign.findings);
-  json["fixed"] = groups_to_json(campaign.fixed);
-  json["kernels"] = Json::object();
-  for (const auto& [name, tally] : campaign.kernels) {
-    json["kernels"][name] = {{"counts", counts_to_json(tally.counts)},
-                             {"worst_ratio", json_number(tally.worst_ratio)},
-                             {"coverage", coverage_to_text(tally.coverage)}};
+  json["findings"] = json["kernels"] = Json::array();
+  for (const auto& [id, group] : campaign.findings) json["findings"].push_back(group_to_json(group));
+  for (const auto& [name, tally] : campaign.kernels) json["kernels"].push_back(kernel_to_json(name, tally));
+  if (campaign.known) json["known"] = Json::array();
+  for (const KnownCause& known : campaign.known.value_or(std::vector<KnownCause>())) {
+    json["known"].push_back({{"example", kStatuses.at(static_cast<size_t>(known.example))},
+                             {"cause", compact_json(cause_to_json(known.cause))}});
   }
   json["left_out"] = campaign.left_out;
   json["features"] = campaign.features;
-  json["declines"] = causes_to_json(campaign.declines);
-  json["unjudged"] = causes_to_json(campaign.unjudged);
+  json["declines"] = reasons_to_json(campaign.declines);
+  json["redrawn"] = campaign.redrawn;
+  json["unjudged"] = reasons_to_json(campaign.unjudged);
   json["closeness"] = campaign.closeness;
   return json;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "attest/fuzz/campaign/campaign_json.hpp"
 #include "attest/reference/support/files.hpp"
 #include "attest/reference/support/random.hpp"
 
@@ -13,14 +14,6 @@ constexpr std::string_view kFormat = "attest-corpus";
 constexpr int kVersion = 1;
 constexpr size_t kKeptPerKernel = 64;
 constexpr double kBredShare = 0.5;
-
-Genes read_genes(const JsonField& field) {
-  const std::vector<JsonField> seeds = field.items();
-  Genes genes{};
-  for (size_t part = 0; part < std::min(genes.size(), seeds.size()); ++part)
-    genes[part] = seeds[part].unsigned_integer();
-  return genes;
-}
 
 }  // namespace
 
@@ -48,10 +41,10 @@ void Guidance::learn(const TaskResult& result) {
   if (!is_judged(result.outcome.verdict)) return;
   const std::string& kernel = generator_.aim_of(result.task.index).name;
   Lineage& lineage = kernels_[kernel];
-  const auto blocks = result.outcome.coverage.find(kernel);
-  bool is_novel = blocks != result.outcome.coverage.end() && add_coverage(lineage.coverage, blocks->second);
-  for (auto first = result.traits.begin(); first != result.traits.end(); ++first) {
-    for (auto second = first; second != result.traits.end(); ++second)
+  const auto blocks = result.outcome.checked.coverage.find(kernel);
+  bool is_novel = blocks != result.outcome.checked.coverage.end() && add_coverage(lineage.coverage, blocks->second);
+  for (auto first = result.edges.begin(); first != result.edges.end(); ++first) {
+    for (auto second = first; second != result.edges.end(); ++second)
       is_novel |= lineage.pairs.emplace(*first, *second).second;
   }
   if (!is_novel) return;

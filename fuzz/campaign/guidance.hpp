@@ -1,4 +1,4 @@
-// Steers a campaign: cases that reached a new basic block of a kernel, or brought it a new pair of traits, are kept
+// Steers a campaign: cases that reached a new basic block of a kernel, or brought it a new pair of edges, are kept
 // and bred from. The corpus file has the format "attest-corpus" (docs/formats.md).
 #pragma once
 

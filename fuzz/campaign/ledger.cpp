@@ -2,132 +2,145 @@
 
 #include <algorithm>
 
-#include "attest/fuzz/triage/grouping.hpp"
 #include "attest/reference/cases/case_json.hpp"
+#include "attest/reference/support/hash.hpp"
 
 namespace attest {
 namespace {
 
-// This bounds the state of a campaign against an engine that declines in ever new ways.
-constexpr size_t kMaxCauses = 200;
-constexpr const char* kOtherCauses = "others";
+// These bound the state of a campaign against an engine that answers in ever new ways.
+constexpr size_t kMaxReasons = 200;
+constexpr size_t kMaxKernels = 50'000;
+constexpr const char* kOthers = "others";
 
-// True if the cause is new. Past the limit, new causes are counted together.
-bool count_cause(std::map<std::string, CauseTally>& causes, std::string& key, const TaskResult& result) {
-  if (causes.size() >= kMaxCauses && !causes.contains(key)) key = kOtherCauses;
-  const auto [entry, is_new] = causes.try_emplace(key, CauseTally{0, result.task.index, result.outcome.reason});
+template <class Tally>
+std::string key_within(const std::map<std::string, Tally>& tallies, size_t limit, const std::string& key) {
+  return tallies.size() < limit || tallies.contains(key) ? key : kOthers;
+}
+
+// Returns the key if the reason is new.
+std::optional<std::string> count_reason(std::map<std::string, ReasonTally>& reasons, const std::string& key,
+                                        const TaskResult& result) {
+  const auto [entry, is_new] = reasons.try_emplace(key_within(reasons, kMaxReasons, key),
+                                                   ReasonTally{0, result.task.index, result.outcome.reason});
   ++entry->second.cases;
-  return is_new;
+  return is_new ? std::optional(entry->first) : std::nullopt;
+}
+
+void count(Counts& counts, const Outcome& outcome) {
+  ++(outcome.is_vacuous() ? counts.vacuous : counts[outcome.verdict]);
+}
+
+// "any.head_offset" gives "head-offset".
+std::string name_for(const Sighting& sighting) {
+  const std::string& edge = sighting.traits.edge;
+  std::string name =
+      edge.empty() ? symptom_of({.kind = sighting.finding.kind}) : edge.substr(edge.starts_with("any.") ? 4 : 0);
+  for (char& letter : name) letter = std::isalnum(letter) != 0 ? static_cast<char>(std::tolower(letter)) : '-';
+  return name;
 }
 
 }  // namespace
 
-Ledger::Ledger(Campaign& campaign, const CampaignFolder& folder) : campaign_(campaign), folder_(folder) {
-  if (campaign.journal) journal_.emplace(*campaign.journal, folder);
+void add_build(std::optional<KernelBuild>& build, const KernelBuild& seen) {
+  const bool varies = seen.varies || (build && (build->varies || build->hash != seen.hash));
+  if (!build || seen.first_case < build->first_case) build = seen;
+  build->varies = varies;
 }
 
-void Ledger::save() {
-  if (journal_) journal_->flush();
-  folder_.save(campaign_);
+Ledger::Ledger(Campaign& campaign, const CampaignFolder& folder) : campaign_(campaign), folder_(folder) {
+  for (const KnownCause& known : campaign.known.value_or(std::vector<KnownCause>())) known_ids_.insert(known.cause.id);
+  for (const auto& [id, group] : campaign.findings) {
+    if (group.needs_shrinking) request_shrink(group);
+  }
+}
+
+// A cause that is known, but not in this kernel or with this symptom, is new under another id.
+std::string Ledger::id_for(const Sighting& sighting) const {
+  for (std::string text = sighting.traits.signature;; text += '+') {
+    std::string id = name_for(sighting) + "-" + short_hash(text);
+    if (!known_ids_.contains(id)) return id;
+  }
+}
+
+void Ledger::request_shrink(const FindingGroup& group) {
+  requests_.push_back({group.first_case, std::nullopt, Sighting{group.traits, group.finding, group.example}});
+  ++shrinks_awaited_;
 }
 
 void Ledger::receive(TaskResult result) {
-  const int64_t index = result.task.index;
   if (!result.task.shrink) {
-    pending_[index].result = std::move(result);
+    pending_[result.task.index] = std::move(result);
     return;
   }
-  // A shrink that was started ahead of time may have turned out needless.
-  const auto found = pending_.find(index);
-  if (found == pending_.end()) return;
-  for (auto& [position, shrunk] : found->second.shrinks) {
-    if (found->second.result.outcome.findings[position].same_fault(*result.task.shrink)) shrunk = result;
-  }
-}
-
-bool Ledger::has_group(const Finding& finding, const Traits& traits) const {
-  return group_for(campaign_.findings, finding, traits) != nullptr;
-}
-
-bool Ledger::is_being_shrunk(const Finding& finding) const {
-  for (const auto& [index, pending] : pending_) {
-    for (const auto& [position, shrunk] : pending.shrinks) {
-      if (pending.result.outcome.findings[position].same_fault(finding)) return true;
-    }
-  }
-  return false;
-}
-
-std::vector<Task> Ledger::take_shrink_requests() {
-  std::vector<Task> requests;
-  for (auto& [index, pending] : pending_) {
-    const std::vector<Finding>& findings = pending.result.outcome.findings;
-    for (size_t position = 0; position < findings.size(); ++position) {
-      const Finding& finding = findings[position];
-      if (pending.shrinks.contains(position) || has_group(finding, pending.result.traits)) continue;
-      // A later case is shrunk early only if it is the first of its fault; the shrink under way may explain it.
-      if (index != campaign_.next_case && is_being_shrunk(finding)) continue;
-      pending.shrinks.try_emplace(position);
-      requests.push_back({index, pending.result.task.parent, finding});
-    }
-  }
-  return requests;
+  FindingGroup& group = campaign_.findings.at(id_for(*result.task.shrink));
+  group.finding = std::move(result.sightings.front().finding);
+  group.example = std::move(result.sightings.front().spec);
+  group.needs_shrinking = false;
+  folder_.save_example(group);
+  --shrinks_awaited_;
 }
 
 std::optional<TaskResult> Ledger::enter_next() {
-  const auto found = pending_.find(campaign_.next_case);
-  if (found == pending_.end()) return std::nullopt;
-  Pending& pending = found->second;
-  const std::vector<Finding>& findings = pending.result.outcome.findings;
-  const Traits& traits = pending.result.traits;
-  for (size_t position = 0; position < findings.size(); ++position) {
-    const bool is_shrunk = pending.shrinks.contains(position) && pending.shrinks[position];
-    if (!is_shrunk && !has_group(findings[position], traits)) return std::nullopt;
-  }
-
-  for (size_t position = 0; position < findings.size(); ++position) {
-    FindingGroup* group = group_for(campaign_.findings, findings[position], traits);
-    if (group == nullptr) group = &add_group(traits, *pending.shrinks[position]);
-    ++group->cases;
-    if (journal_ && !group->known) {
-      journal_->add({campaign_.next_case, static_cast<size_t>(group - campaign_.findings.data()), traits});
-    }
-  }
-  tally(pending.result);
+  auto node = pending_.extract(campaign_.next_case);
+  if (node.empty()) return std::nullopt;
+  add_findings(node.mapped());
+  tally(node.mapped());
   campaign_.next_case += campaign_.shard.count;
-  return std::move(pending_.extract(found).mapped().result);
+  return std::move(node.mapped());
 }
 
-FindingGroup& Ledger::add_group(const Traits& traits, const TaskResult& shrunk) {
-  FindingGroup group = new_group(traits, shrunk);
-  save_case(folder_.finding_path(group.id), *shrunk.spec);
-  return campaign_.findings.emplace_back(std::move(group));
+void Ledger::add_findings(const TaskResult& result) {
+  std::set<std::string> shown;
+  const auto add = [&](FindingGroup group) -> FindingGroup& {
+    shown.insert(group.id);
+    const auto [entry, is_new] = campaign_.findings.try_emplace(std::string(group.id), std::move(group));
+    if (is_new) folder_.save_example(entry->second);
+    if (is_new && entry->second.needs_shrinking) request_shrink(entry->second);
+    return entry->second;
+  };
+  for (const auto& [id, finding] : result.known) add({id, finding, *result.spec, result.task.index, 0, true});
+  for (const Sighting& seen : result.sightings) {
+    add({id_for(seen), seen.finding, seen.spec, result.task.index, 0, false, true, seen.traits})
+        .traits.add(seen.traits);
+  }
+  for (const std::string& id : shown) ++campaign_.findings.at(id).cases;
 }
 
-void Ledger::add_unjudged(const TaskResult& result) {
-  std::string id = short_hash(result.outcome.reason);
-  if (count_cause(campaign_.unjudged, id, result)) save_case(folder_.unjudged_path(id), *result.spec);
+void Ledger::tally_kernels(const TaskResult& result) {
+  const Outcome& outcome = result.outcome;
+  for (const RoutedKernel& routed : outcome.kernels) {
+    const std::string name = key_within(campaign_.kernels, kMaxKernels, routed.name);
+    KernelTally& kernel = campaign_.kernels[name];
+    count(kernel.counts, outcome);
+    if (outcome.verdict == Verdict::Pass) kernel.worst_ratio = std::max(kernel.worst_ratio, outcome.worst_ratio);
+    if (name == routed.name) add_build(kernel.build, {routed.hash, result.task.index, result.task.parent});
+  }
+  for (const auto& [name, blocks] : outcome.checked.coverage) {
+    add_coverage(campaign_.kernels[key_within(campaign_.kernels, kMaxKernels, name)].coverage, blocks);
+  }
 }
 
 void Ledger::tally(const TaskResult& result) {
   const Outcome& outcome = result.outcome;
-  ++campaign_.counts[outcome.verdict];
+  count(campaign_.counts, outcome);
   campaign_.seconds += outcome.seconds;
-  for (const std::string& name : outcome.kernels) {
-    KernelTally& kernel = campaign_.kernels[name];
-    ++kernel.counts[outcome.verdict];
-    if (outcome.verdict == Verdict::Pass) kernel.worst_ratio = std::max(kernel.worst_ratio, outcome.worst_ratio);
+  tally_kernels(result);
+  for (const auto& [cause, graphs] : result.redrawn) {
+    campaign_.redrawn[key_within(campaign_.redrawn, kMaxReasons, cause)] += graphs;
   }
-  for (const auto& [name, blocks] : outcome.coverage) add_coverage(campaign_.kernels[name].coverage, blocks);
-
-  if (std::string cause = outcome.cause; outcome.verdict == Verdict::Declined)
-    count_cause(campaign_.declines, cause, result);
-  if (outcome.verdict == Verdict::Unjudged) add_unjudged(result);
+  if (outcome.verdict == Verdict::Declined) count_reason(campaign_.declines, outcome.cause, result);
+  if (outcome.verdict == Verdict::Unjudged && !outcome.is_vacuous()) {
+    const auto id = count_reason(campaign_.unjudged, short_hash(outcome.reason), result);
+    if (id) save_case(folder_.unjudged_path(*id), *result.spec);
+  }
   if (!is_judged(outcome.verdict)) return;
   campaign_.long_cases += result.is_long ? 1 : 0;
+  campaign_.sampled_cases += outcome.checked.sampled ? 1 : 0;
   for (const std::string& name : feature_names(outcome.features)) ++campaign_.features[name];
-  if (outcome.verdict == Verdict::Pass)
+  if (outcome.verdict == Verdict::Pass) {
     ++campaign_.closeness[static_cast<size_t>(std::min(outcome.worst_ratio * 10, 9.0))];
+  }
 }
 
 }  // namespace attest

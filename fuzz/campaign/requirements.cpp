@@ -1,13 +1,13 @@
 #include "attest/fuzz/campaign/requirements.hpp"
 
-#include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
+#include "attest/fuzz/generator/space.hpp"
 #include "attest/reference/support/pattern.hpp"
 
 namespace attest {
 
-Requirements load_requirements(const std::filesystem::path& path) {
-  const JsonField document = JsonField::load(path);
+Requirements read_requirements(const JsonField& document) {
   document.format_version("attest-require", 1);
   document.allow_only({"format", "version", "device", "arch", "kernels", "features", "min_cases"});
   Requirements requirements;
@@ -23,35 +23,15 @@ Requirements load_requirements(const std::filesystem::path& path) {
   return requirements;
 }
 
-std::vector<std::string> unmet(const Requirements& requirements, const Campaign& campaign) {
-  std::vector<std::string> sentences;
-  if (campaign.missing_shards > 0)
-    sentences.push_back(fmt::format("{} {} missing from the merge", campaign.missing_shards,
-                                    campaign.missing_shards == 1 ? "shard is" : "shards are"));
-  const auto need_same = [&](std::string_view what, const std::optional<std::string>& wanted, const std::string& used) {
-    if (wanted.value_or(used) != used) sentences.push_back(fmt::format("the {} was {}, not {}", what, used, *wanted));
-  };
-  need_same("device", requirements.device, campaign.settings.target.device);
-  need_same("architecture", requirements.arch, campaign.settings.target.arch);
-
-  const auto need_cases = [&](const std::string& name, int64_t judged) {
-    if (judged >= requirements.min_cases) return;
-    sentences.push_back(fmt::format("{} has {} judged cases, not {}", name, judged, requirements.min_cases));
-  };
-  for (const std::string& expression : requirements.kernels) {
-    const Pattern pattern(expression, "kernels");
-    bool matched = false;
-    for (const auto& [name, tally] : campaign.kernels) {
-      if (!pattern.found_in(name)) continue;
-      matched = true;
-      need_cases("kernel " + name, tally.counts.judged());
-    }
-    if (!matched) sentences.push_back(fmt::format("no kernel of the campaign matches {}", expression));
-  }
-  for (const std::string& name : feature_names(requirements.features)) {
-    need_cases("feature " + name, campaign.features.contains(name) ? campaign.features.at(name) : 0);
-  }
-  return sentences;
+Json requirements_to_json(const Requirements& requirements) {
+  Json json = {{"format", "attest-require"},
+               {"version", 1},
+               {"kernels", requirements.kernels},
+               {"features", feature_names(requirements.features)},
+               {"min_cases", requirements.min_cases}};
+  if (requirements.device) json["device"] = *requirements.device;
+  if (requirements.arch) json["arch"] = *requirements.arch;
+  return json;
 }
 
 }  // namespace attest

@@ -1,12 +1,12 @@
 // What a campaign must have judged to count as green: format "attest-require" (docs/formats.md).
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "attest/fuzz/campaign/campaign.hpp"
+#include "attest/reference/feature.hpp"
+#include "attest/reference/support/json.hpp"
 
 namespace attest {
 
@@ -18,9 +18,7 @@ struct Requirements {
   int64_t min_cases = 1;  // for each kernel and feature
 };
 
-Requirements load_requirements(const std::filesystem::path& path);
-
-// A sentence for each that is not met. Shards missing from a merge are always one.
-std::vector<std::string> unmet(const Requirements& requirements, const Campaign& campaign);
+Requirements read_requirements(const JsonField& document);
+Json requirements_to_json(const Requirements& requirements);
 
 }  // namespace attest

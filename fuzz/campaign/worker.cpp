@@ -5,15 +5,16 @@
 
 #include "attest/fuzz/generator/rule_breaker.hpp"
 #include "attest/fuzz/shrinker/shrinker.hpp"
+#include "attest/fuzz/triage/edges.hpp"
+#include "attest/fuzz/triage/reduction.hpp"
+#include "attest/fuzz/triage/removal.hpp"
+#include "attest/reference/support/error.hpp"
 #include "attest/reference/support/random.hpp"
 
 namespace attest {
 namespace {
 
 constexpr double kInvalidShare = 0.1;
-// The costlier checks each go to a share of the cases. What they find rarely needs a rare graph as well.
-constexpr double kSanitizedShare = 0.25;
-constexpr double kRescheduledShare = 0.25;
 
 // Apart from the generator's streams.
 enum Stream : uint64_t { kInvalidStream = 100, kScrutinyStream };
@@ -29,91 +30,100 @@ bool spans_three_tiles(const Problem& problem, int64_t key_tile) {
   return false;
 }
 
-bool is_about_values(FaultKind kind) {
-  return kind == FaultKind::WrongValue || kind == FaultKind::WrongMask || kind == FaultKind::PaddingLeak;
-}
-
-bool has_wrong_value(Runner& runner, const Case& spec, const std::string& kernel) {
-  const std::vector<Finding> findings = runner.run(spec, {.explain = false}).findings;
-  return std::any_of(findings.begin(), findings.end(), [&](const Finding& finding) {
-    return finding.kind == FaultKind::WrongValue && finding.kernel == kernel;
-  });
+Scrutiny scrutiny_of(const CampaignSettings& settings, int64_t index, const Problem& problem) {
+  Random random = stream_of(settings, kScrutinyStream, index);
+  return Scrutiny::drawn(random, problem);
 }
 
 }  // namespace
 
-Worker::Worker(const CampaignSettings& settings)
-    : settings_(settings), runner_(settings.target), generator_(runner_.engine(), settings.generator) {}
+Worker::Worker(const CampaignSettings& settings, std::vector<Cause> known)
+    : settings_(settings),
+      runner_(settings.target),
+      generator_(runner_.engine(), settings.generator),
+      triage_(std::move(known), runner_, settings.target.arch) {
+  if (settings.invalid_graphs && !engine().sees_invalid_graphs()) {
+    throw Unsupported("--invalid: attest refuses such graphs before this engine sees them; only an exec: engine does");
+  }
+}
 
 bool Worker::breaks_rule(int64_t index) const {
   return settings_.invalid_graphs && stream_of(settings_, kInvalidStream, index).chance(kInvalidShare);
 }
 
-Scrutiny Worker::scrutiny_of(int64_t index, const Blueprint& blueprint) const {
-  Random random = stream_of(settings_, kScrutinyStream, index);
-  Scrutiny scrutiny{.sanitize = random.chance(kSanitizedShare)};
-  if (random.chance(kRescheduledShare) || blueprint.attributes.deterministic) {
-    scrutiny.schedules = {random.pick(Scrutiny::full().schedules)};
-  }
-  return scrutiny;
-}
-
-TaskResult Worker::describe_task(const Task& task, const Draw& draw) const {
-  const Problem problem = resolve(build_case(draw.blueprint));
-  TaskResult result{.task = task, .genes = draw.genes, .shape = describe(problem), .spec = problem.spec};
-  if (breaks_rule(task.index)) {
-    result.spec = break_one_rule(problem.spec, task.index);
-  } else {
-    result.traits = traits_of(problem);
-    result.is_long = spans_three_tiles(problem, generator_.aim_of(task.index).key_tile);
-  }
-  return result;
-}
-
 TaskResult Worker::perform(const Task& task) {
-  Draw draw = generator_.draw(task.index, task.parent);
-  if (task.shrink) return shrink_task(task, std::move(draw));
-
-  TaskResult result = describe_task(task, draw);
-  result.outcome = breaks_rule(task.index) ? runner_.expect_rejection(*result.spec)
-                                           : runner_.run(*result.spec, scrutiny_of(task.index, draw.blueprint));
-  if (result.outcome.verdict != Verdict::Unjudged) result.spec.reset();
+  if (task.shrink) return {.task = task, .sightings = {shrunk(task.index, *task.shrink)}};
+  // An invalid graph is drawn again from its number when it is shrunk.
+  Draw draw = generator_.draw(task.index, breaks_rule(task.index) ? std::nullopt : task.parent);
+  Problem problem = resolve(build_case(draw.blueprint));
+  TaskResult result{.task = task, .spec = problem.spec, .genes = draw.genes, .redrawn = std::move(draw.redrawn)};
+  breaks_rule(task.index) ? judge_rejection(problem, result) : judge({std::move(problem)}, result);
+  if (result.outcome.verdict != Verdict::Unjudged && result.known.empty()) result.spec.reset();
   return result;
 }
 
-TaskResult Worker::shrink_task(const Task& task, Draw draw) {
-  Finding shown = *task.shrink;
-  Scrutiny scrutiny = scrutiny_of(task.index, draw.blueprint);
-  const auto shows_fault = [&](const Case& spec) {
-    const Outcome outcome = breaks_rule(task.index) ? runner_.expect_rejection(break_one_rule(spec, task.index))
-                                                    : runner_.run(spec, scrutiny);
-    const auto same = std::find_if(outcome.findings.begin(), outcome.findings.end(),
-                                   [&](const Finding& finding) { return finding.same_fault(shown); });
-    if (same != outcome.findings.end()) shown = *same;
-    return same != outcome.findings.end();
-  };
+void Worker::judge(Run run, TaskResult& result) {
+  const int64_t key_tile = generator_.aim_of(result.task.index).key_tile;
+  const Scrutiny scrutiny = scrutiny_of(settings_, result.task.index, run.problem);
+  result.outcome = run.outcome = runner_.run(run.problem.spec, scrutiny);
+  result.is_long = spans_three_tiles(run.problem, key_tile);
+  for (const Term& term : settings_.guidance ? terms_of(edges_of(run.problem, key_tile)) : Condition()) {
+    result.edges.push_back(describe({term}));
+  }
 
-  // Hundreds of runs follow, so each check that the fault does not need is dropped.
-  if (shown.kind != FaultKind::Nondeterministic) scrutiny.schedules.clear();
-  scrutiny.explain = is_about_values(shown.kind);
-  if (std::exchange(scrutiny.sanitize, false)) scrutiny.sanitize = !shows_fault(build_case(draw.blueprint));
+  Explanation explanation = triage_.explain(run, scrutiny);
+  for (auto& known : explanation.known) {
+    const auto has_id = [&](const auto& other) { return other.first == known.first; };
+    if (std::ranges::none_of(result.known, has_id)) result.known.push_back(std::move(known));
+  }
+  for (const Unexplained& failure : explanation.unexplained) {
+    for (Sighting& sighting : trace(failure, runner_, scrutiny, key_tile))
+      result.sightings.push_back(std::move(sighting));
+  }
+  if (run.outcome.is_cut_short() && result.sightings.empty()) result.outcome.verdict = Verdict::Unjudged;
+}
 
-  // Explaining a wrong value takes dozens of runs. It is usually enough to do so once, for the smallest case.
-  std::optional<Blueprint> small;
-  if (scrutiny.explain)
-    small = shrink(draw.blueprint, [&](const Case& spec) { return has_wrong_value(runner_, spec, shown.kernel); });
-  draw.blueprint = small && shows_fault(build_case(*small)) ? *small : shrink(draw.blueprint, shows_fault);
+void Worker::judge_rejection(const Problem& valid, TaskResult& result) {
+  result.spec = break_one_rule(valid.spec, result.task.index);
+  Outcome& outcome = result.outcome = runner_.expect_rejection(*result.spec);
+  // An engine that refuses the graph unbroken too has not shown that it sees what is wrong with it.
+  if (outcome.verdict == Verdict::Pass && !keeping_kernels(engine(), {})(valid)) {
+    outcome = {.verdict = Verdict::Declined, .cause = "invalid", .reason = "it is declined unbroken too"};
+  }
+  for (const Finding& finding : outcome.findings) {
+    if (const auto id = triage_.known_as(finding, nullptr, outcome)) {
+      result.known.emplace_back(*id, finding);
+    } else {
+      result.sightings = group_untraced({finding}, *result.spec);
+    }
+  }
+  outcome.kernels.clear();  // none of them was run
+}
 
-  TaskResult result = describe_task(task, draw);
-  result.outcome = {.verdict = shown.verdict, .findings = {shown}};
-  return result;
+Sighting Worker::shrunk(int64_t index, Sighting sighting) {
+  if (breaks_rule(index)) {
+    const Problem valid = resolve(build_case(generator_.draw(index).blueprint));
+    shrink(valid, [&](const Problem& small) {
+      Case broken = break_one_rule(small.spec, index);
+      const std::vector<Finding> findings = runner_.expect_rejection(broken).findings;
+      if (!is_among(sighting.finding, findings)) return false;
+      sighting.finding = findings.front();
+      sighting.spec = std::move(broken);
+      return true;
+    });
+    return sighting;
+  }
+  const Traits& traits = sighting.traits;
+  const Condition keep = traits.edge.empty() ? Condition() : Condition{traits.terms.front()};
+  Reduced reduced = reduce(resolve(sighting.spec), sighting.finding, runner_, triage_, keep);
+  return {traits, std::move(reduced.finding), std::move(reduced.spec)};
 }
 
 TaskResult Worker::abandon(const Task& task, const std::string& reason) const {
-  TaskResult result = describe_task(task, generator_.draw(task.index, task.parent));
-  result.outcome = task.shrink ? Outcome{.verdict = task.shrink->verdict, .findings = {*task.shrink}}
-                               : Outcome{.verdict = Verdict::Unjudged, .reason = reason};
-  return result;
+  if (task.shrink) return {.task = task, .sightings = {*task.shrink}};
+  return {.task = task,
+          .outcome = {.verdict = Verdict::Unjudged, .reason = reason},
+          .spec = build_case(generator_.draw(task.index, task.parent).blueprint)};
 }
 
 }  // namespace attest

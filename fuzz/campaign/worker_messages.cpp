@@ -15,42 +15,91 @@ namespace {
 
 constexpr const char* kSource = "a worker's message";
 
+Sighting read_sighting(const JsonField& field) {
+  return {read_traits(field.at("traits")), read_finding(field.at("finding")), read_case(field.at("case"))};
+}
+
+Json sighting_to_json(const Sighting& sighting) {
+  return {{"traits", traits_to_json(sighting.traits)},
+          {"finding", finding_to_json(sighting.finding)},
+          {"case", case_to_json(sighting.spec)}};
+}
+
 Task read_task(const JsonField& message) {
   Task task{.index = message.at("index").integer()};
-  if (const auto parent = message.find("parent")) task.parent = parent->raw().get<Genes>();
-  if (const auto finding = message.find("shrink")) task.shrink = read_finding(*finding);
+  if (const auto parent = message.find("parent")) task.parent = read_genes(*parent);
+  if (const auto sighting = message.find("shrink")) task.shrink = read_sighting(*sighting);
   return task;
 }
 
-Json result_to_json(const TaskResult& result) {
-  const Outcome& outcome = result.outcome;
+Json outcome_to_json(const Outcome& outcome) {
   Json json = {{"verdict", name_of(outcome.verdict)},
                {"cause", outcome.cause},
                {"reason", outcome.reason},
-               {"kernels", outcome.kernels},
+               {"kernels", Json::array()},
                {"features", feature_names(outcome.features)},
                {"worst_ratio", json_number(outcome.worst_ratio)},
                {"seconds", seconds_to_json(outcome.seconds)},
-               {"traits", result.traits},
-               {"genes", result.genes},
-               {"long", result.is_long},
-               {"shape", result.shape},
-               {"findings", Json::array()},
+               {"sampled", outcome.checked.sampled},
+               {"vacuous", outcome.checked.vacuous},
                {"coverage", Json::object()}};
-  for (const Finding& finding : outcome.findings) json["findings"].push_back(finding_to_json(finding));
-  for (const auto& [kernel, blocks] : outcome.coverage) json["coverage"][kernel] = coverage_to_text(blocks);
+  for (const RoutedKernel& kernel : outcome.kernels)
+    json["kernels"].push_back({{"name", kernel.name}, {"hash", kernel.hash}});
+  for (const auto& [kernel, blocks] : outcome.checked.coverage) json["coverage"][kernel] = coverage_to_text(blocks);
+  return json;
+}
+
+Outcome read_outcome(const JsonField& field) {
+  Outcome outcome{.verdict = read_verdict(field.at("verdict")),
+                  .cause = field.at("cause").string(),
+                  .reason = field.at("reason").string(),
+                  .features = read_features(field.at("features")),
+                  .checked = {.vacuous = field.at("vacuous").raw().get<std::vector<Port>>(),
+                              .sampled = field.at("sampled").boolean()},
+                  .worst_ratio = field.at("worst_ratio").number(),
+                  .seconds = read_seconds(field.at("seconds"))};
+  for (const JsonField& kernel : field.at("kernels").items()) {
+    outcome.kernels.push_back({kernel.at("name").string(), kernel.at("hash").string()});
+  }
+  for (const auto& [kernel, blocks] : field.at("coverage").members()) {
+    outcome.checked.coverage[kernel] = read_coverage(blocks);
+  }
+  return outcome;
+}
+
+Json result_to_json(const TaskResult& result) {
+  Json json = {{"outcome", outcome_to_json(result.outcome)},
+               {"sightings", Json::array()},
+               {"known", Json::object()},
+               {"genes", result.genes},
+               {"edges", result.edges},
+               {"redrawn", result.redrawn},
+               {"long", result.is_long}};
+  for (const Sighting& sighting : result.sightings) json["sightings"].push_back(sighting_to_json(sighting));
+  for (const auto& [id, finding] : result.known) json["known"][id] = finding_to_json(finding);
   if (result.spec) json["case"] = case_to_json(*result.spec);
   return json;
 }
 
+Worker open_worker(const JsonField& message) {
+  std::vector<Cause> known;
+  for (const JsonField& cause : message.at("known").items()) known.push_back(read_cause(cause));
+  return Worker(read_settings(message), std::move(known));
+}
+
 }  // namespace
 
-std::string settings_message(const CampaignSettings& settings) { return compact_json(settings_to_json(settings)); }
+std::string settings_message(const CampaignSettings& settings, const std::vector<Cause>& known) {
+  Json json = settings_to_json(settings);
+  json["known"] = Json::array();
+  for (const Cause& cause : known) json["known"].push_back(cause_to_json(cause));
+  return compact_json(json);
+}
 
 std::string task_message(const Task& task) {
   Json json = {{"index", task.index}};
   if (task.parent) json["parent"] = *task.parent;
-  if (task.shrink) json["shrink"] = finding_to_json(*task.shrink);
+  if (task.shrink) json["shrink"] = sighting_to_json(*task.shrink);
   return compact_json(json);
 }
 
@@ -58,22 +107,14 @@ TaskResult read_result_message(const Task& task, const std::string& line) {
   const JsonField message = JsonField::parse(line, kSource);
   if (const auto error = message.find("error")) throw InputError(error->string());
   TaskResult result{.task = task,
-                    .traits = read_traits(message.at("traits")),
-                    .genes = message.at("genes").raw().get<Genes>(),
-                    .is_long = message.at("long").boolean(),
-                    .shape = message.at("shape").string()};
+                    .outcome = read_outcome(message.at("outcome")),
+                    .genes = read_genes(message.at("genes")),
+                    .edges = message.at("edges").strings(),
+                    .is_long = message.at("long").boolean()};
+  for (const JsonField& sighting : message.at("sightings").items()) result.sightings.push_back(read_sighting(sighting));
+  for (const auto& [id, finding] : message.at("known").members()) result.known.emplace_back(id, read_finding(finding));
+  for (const auto& [cause, count] : message.at("redrawn").members()) result.redrawn[cause] = count.integer();
   if (const auto spec = message.find("case")) result.spec = read_case(*spec);
-  Outcome& outcome = result.outcome;
-  outcome.verdict = read_verdict(message.at("verdict"));
-  outcome.cause = message.at("cause").string();
-  outcome.reason = message.at("reason").string();
-  outcome.kernels = message.at("kernels").strings();
-  outcome.features = read_features(message.at("features"));
-  outcome.worst_ratio = message.at("worst_ratio").number();
-  outcome.seconds = read_seconds(message.at("seconds"));
-  for (const JsonField& finding : message.at("findings").items()) outcome.findings.push_back(read_finding(finding));
-  for (const auto& [kernel, blocks] : message.at("coverage").members())
-    outcome.coverage[kernel] = read_coverage(blocks);
   return result;
 }
 
@@ -89,7 +130,7 @@ void serve_tasks() {
   std::string line;
   if (!std::getline(std::cin, line)) return;
   try {
-    Worker worker(read_settings(JsonField::parse(line, kSource)));
+    Worker worker = open_worker(JsonField::parse(line, kSource));
     while (std::getline(std::cin, line))
       reply(result_to_json(worker.perform(read_task(JsonField::parse(line, kSource)))));
   } catch (const InputError& error) {

@@ -7,7 +7,7 @@
 
 namespace attest {
 
-std::string settings_message(const CampaignSettings& settings);
+std::string settings_message(const CampaignSettings& settings, const std::vector<Cause>& known);
 std::string task_message(const Task& task);
 
 // Throws the InputError that the worker met, if that is what the line says.

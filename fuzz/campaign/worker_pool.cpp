@@ -17,7 +17,7 @@ constexpr double kPollSeconds = 0.1;
 }  // namespace
 
 WorkerPool::WorkerPool(const CampaignSettings& settings, Worker& local, std::vector<std::string> command, int jobs)
-    : settings_message_(settings_message(settings)),
+    : settings_message_(settings_message(settings, local.triage().causes())),
       local_(local),
       command_(std::move(command)),
       slots_(command_.empty() ? 0 : jobs) {}
@@ -25,7 +25,7 @@ WorkerPool::WorkerPool(const CampaignSettings& settings, Worker& local, std::vec
 bool WorkerPool::has_room() const { return waiting_.empty(); }
 
 void WorkerPool::submit(const Task& task) {
-  // Counting waits for a shrink, so it goes first.
+  // A campaign that stops waits for its shrinks, so they go first.
   waiting_.insert(task.shrink ? waiting_.begin() : waiting_.end(), task);
   dispatch();
 }
@@ -34,7 +34,7 @@ void WorkerPool::dispatch() {
   // A shrink takes as long as hundreds of cases, so nothing queues behind one.
   const auto load = [](const Slot& slot) {
     const bool shrinks =
-        std::any_of(slot.tasks.begin(), slot.tasks.end(), [](const Task& task) { return task.shrink; });
+        std::any_of(slot.tasks.begin(), slot.tasks.end(), [](const Task& task) { return task.shrink.has_value(); });
     return shrinks ? kTasksPerWorker : slot.tasks.size();
   };
   while (!waiting_.empty() && !slots_.empty()) {

@@ -94,7 +94,7 @@ Blueprint Generator::express(const KernelProfile& profile, const Genes& genes) c
   return blueprint;
 }
 
-Generator::Fit Generator::fit_of(const Blueprint& blueprint, const KernelProfile& profile) const {
+Generator::Fit Generator::fit_of(const Blueprint& blueprint, const KernelProfile& profile, std::string& cause) const {
   std::optional<Problem> problem;
   try {
     problem = resolve(build_case(blueprint));
@@ -109,9 +109,14 @@ Generator::Fit Generator::fit_of(const Blueprint& blueprint, const KernelProfile
     routing = engine_.route(*problem);
   } catch (const EngineFailure&) {
     return Fit::Aimed;  // kept, so that running it reports the failure
+  } catch (const Unsupported&) {
+    return Fit::Aimed;
   }
   const auto* route = std::get_if<Route>(&routing);
-  if (route == nullptr) return Fit::Declined;
+  if (route == nullptr) {
+    cause = std::get<Decline>(routing).cause;
+    return Fit::Declined;
+  }
   const bool aimed = std::any_of(route->kernels.begin(), route->kernels.end(),
                                  [&](const RoutedKernel& kernel) { return kernel.name == profile.name; });
   return aimed || profile.name == kAnyKernel ? Fit::Aimed : Fit::OtherKernel;
@@ -125,6 +130,7 @@ Draw Generator::draw(int64_t index, const std::optional<Genes>& parent) const {
   const auto rank = [&](Fit fit) { return fit == Fit::OtherKernel && !wants_others ? Fit::Outside : fit; };
 
   Draw best;
+  std::string cause;
   Fit best_fit = Fit::Outside;
   for (int attempt = 0; attempt < kAttempts && best_fit != Fit::Aimed; ++attempt) {
     Genes genes;
@@ -133,8 +139,11 @@ Draw Generator::draw(int64_t index, const std::optional<Genes>& parent) const {
       genes[part] = inherits ? (*parent)[part] : random.bits();
     }
     Blueprint blueprint = express(profile, genes);
-    if (const Fit fit = rank(fit_of(blueprint, profile)); fit > best_fit) {
-      best = {std::move(blueprint), genes};
+    const Fit fit = rank(fit_of(blueprint, profile, cause));
+    if (fit == Fit::Declined) ++best.redrawn[cause];
+    if (fit > best_fit) {
+      best.blueprint = std::move(blueprint);
+      best.genes = genes;
       best_fit = fit;
     }
   }
@@ -146,7 +155,7 @@ Draw Generator::draw(int64_t index, const std::optional<Genes>& parent) const {
   if (random.chance(kStrayShare)) {
     Blueprint strayed = best.blueprint;
     generator::stray({profile, settings_.space}, random, strayed);
-    if (rank(fit_of(strayed, profile)) != Fit::Outside) best.blueprint = std::move(strayed);
+    if (rank(fit_of(strayed, profile, cause)) != Fit::Outside) best.blueprint = std::move(strayed);
   }
   return best;
 }

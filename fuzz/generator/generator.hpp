@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ using Genes = std::array<uint64_t, 7>;
 struct Draw {
   Blueprint blueprint;
   Genes genes{};
+  std::map<std::string, int64_t> redrawn;  // graphs that the engine declined on the way to this one, by cause
 };
 
 class Generator {
@@ -46,7 +48,7 @@ class Generator {
   enum class Fit { Outside, Declined, OtherKernel, Aimed };
 
   Blueprint express(const KernelProfile& profile, const Genes& genes) const;
-  Fit fit_of(const Blueprint& blueprint, const KernelProfile& profile) const;
+  Fit fit_of(const Blueprint& blueprint, const KernelProfile& profile, std::string& cause) const;
 
   const Engine& engine_;
   GeneratorSettings settings_;

@@ -1,4 +1,5 @@
 #include "attest/fuzz/runner/device_findings.hpp"
+#include "attest/fuzz/triage/landmarks.hpp"
 
 #include <fmt/format.h>
 
@@ -34,17 +35,24 @@ std::string name_of(const BufferId& buffer, const Problem& problem) {
   return "ragged offsets";
 }
 
-}  // namespace
+// A read past the end of LDS has no buffer to stand for it.
+bool blames_instruction(const Diagnostic& diagnostic) {
+  return nature_of(diagnostic.kind) == Nature::Timing || (diagnostic.verdict == Verdict::Hazard && !diagnostic.buffer);
+}
 
-Finding finding_from(const Diagnostic& diagnostic, const Problem& problem) {
+Finding finding_from(const Diagnostic& diagnostic, const RunReport& report, const Problem& problem) {
   Finding finding{diagnostic.verdict, diagnostic.kind, diagnostic.kernel, "", diagnostic.message};
   if (diagnostic.address) {
     finding.site = fmt::format("{:#x}", *diagnostic.address);
     finding.detail = fmt::format("instruction {}: {}\nworkgroup ({}), wave {}\n", finding.site, diagnostic.instruction,
                                  fmt::join(diagnostic.workgroup, ","), diagnostic.wave);
   }
-  // Accesses are unrolled, so which instruction first leaves a buffer depends on the lengths.
-  if (diagnostic.buffer && (diagnostic.kind == FaultKind::OutOfBounds || diagnostic.kind == FaultKind::StrayWrite)) {
+  if (blames_instruction(diagnostic)) {
+    const auto code = report.code.find(diagnostic.kernel);
+    if (diagnostic.address && code != report.code.end())
+      finding.landmark = landmark_at(*code->second, *diagnostic.address);
+  } else if (diagnostic.buffer) {
+    // Accesses are unrolled, so which instruction first leaves a buffer depends on the lengths.
     finding.site = name_of(*diagnostic.buffer, problem);
   }
   if (const std::string element = describe_element(diagnostic, problem); !element.empty()) {
@@ -53,14 +61,16 @@ Finding finding_from(const Diagnostic& diagnostic, const Problem& problem) {
   return finding;
 }
 
-std::vector<Finding> findings_from(const RunReport& report, Verdict verdict, const Problem& problem) {
+}  // namespace
+
+std::vector<Finding> findings_from(const RunReport& report, const Problem& problem) {
   std::vector<Finding> findings;
-  for (const Diagnostic& diagnostic : report.diagnostics) {
-    const auto is_alike = [&](const Finding& seen) {
-      return seen.kind == diagnostic.kind && seen.kernel == diagnostic.kernel;
-    };
-    if (diagnostic.verdict == verdict && std::none_of(findings.begin(), findings.end(), is_alike)) {
-      findings.push_back(finding_from(diagnostic, problem));
+  for (const Verdict verdict : {Verdict::Fail, Verdict::Hazard}) {
+    for (const Diagnostic& diagnostic : report.diagnostics) {
+      if (diagnostic.verdict != verdict) continue;
+      Finding finding = finding_from(diagnostic, report, problem);
+      const auto is_same = [&](const Finding& seen) { return same_fault(seen, finding); };
+      if (std::ranges::none_of(findings, is_same)) findings.push_back(std::move(finding));
     }
   }
   return findings;

@@ -8,10 +8,8 @@
 
 namespace attest {
 
-// A device's diagnostic in the graph's terms: the instruction, the wave, the tensor and the logical element.
-Finding finding_from(const Diagnostic& diagnostic, const Problem& problem);
-
-// The first finding of each kind and kernel among the diagnostics with this verdict.
-std::vector<Finding> findings_from(const RunReport& report, Verdict verdict, const Problem& problem);
+// A device's failures and hazards in the graph's terms: the instruction, the wave, the tensor and the logical element.
+// There is one for each kind and each buffer or instruction.
+std::vector<Finding> findings_from(const RunReport& report, const Problem& problem);
 
 }  // namespace attest

@@ -7,36 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "attest/fuzz/triage/finding.hpp"
+#include "attest/kernels/engine.hpp"
 #include "attest/reference/feature.hpp"
-#include "attest/reference/verdict.hpp"
 
 namespace attest {
-
-// A grid with a character a cell; '.' is a cell that was not looked at.
-struct Picture {
-  enum class Kind {
-    Errors,  // error over bound: '0' to '5' for up to 1/4, 1/2, 1, 4, 64 and more; '6' for NaN
-    Mask,    // 'h' hidden and 'v' visible as wanted, 'm' missing, 'x' extra
-  };
-
-  Kind kind = Kind::Errors;
-  std::string caption;
-  std::vector<std::string> rows;
-};
-
-struct Finding {
-  Verdict verdict = Verdict::Fail;  // Fail or Hazard
-  FaultKind kind = FaultKind::WrongValue;
-  std::string kernel;
-  std::string site;     // an instruction's address or an output's name; the same wherever one fault shows
-  std::string summary;  // one line
-  std::string detail;   // further lines: the instruction, the wave, a drawing of the mask
-  std::vector<Picture> pictures;
-
-  bool same_fault(const Finding& other) const {
-    return verdict == other.verdict && kind == other.kind && kernel == other.kernel && site == other.site;
-  }
-};
 
 struct Seconds {
   double inputs = 0;
@@ -53,18 +28,40 @@ struct Seconds {
   }
 };
 
-struct Outcome {
-  Verdict verdict = Verdict::Pass;
-  std::vector<Finding> findings;  // failures first
-  std::string cause;              // declined: the engine's stable key
-  std::string reason;             // declined, invalid or unjudged: why
-  std::vector<std::string> kernels;
-  Features features;
-  bool sampled = false;    // only some rows were run and judged
-  double worst_ratio = 0;  // the largest error / bound among elements that pass
-  Seconds seconds;
+// What a run looked at, without which "no finding" means little.
+struct Checked {
+  std::vector<Port> outputs;  // whose bounds tell the right answer from zeros and from NaN
+  std::vector<Port> vacuous;  // whose bounds do not
+  bool sampled = false;       // only some rows were run and judged
+  bool sanitized = false;
+  int orders = 0;                                     // of waves and workgroups; on a GPU, runs
   std::map<std::string, std::vector<bool>> coverage;  // basic blocks, per kernel
 };
+
+struct Outcome {
+  Verdict verdict = Verdict::Pass;
+  std::vector<Finding> findings;  // one for each kind and each output, buffer or instruction; failures first
+  std::string cause;              // declined: the engine's stable key
+  std::string reason;             // declined, invalid or unjudged: why
+  std::vector<RoutedKernel> kernels;
+  Features features;
+  Checked checked;
+  double worst_ratio = 0;  // the largest error / bound
+  Seconds seconds;
+  std::map<std::string, std::shared_ptr<const CodeObject>> code;  // what was launched, by name
+  std::string digest;                                             // of the outputs' bytes
+
+  // It ran and did not fail, but some output's bound would have accepted nonsense.
+  bool is_vacuous() const { return verdict == Verdict::Unjudged && !checked.vacuous.empty(); }
+  // attest gave up before the checks were done, whatever they had found by then.
+  bool is_cut_short() const { return verdict != Verdict::Declined && !reason.empty() && checked.vacuous.empty(); }
+  bool has_run() const { return checked.orders > 0 || verdict == Verdict::Fail; }
+};
+
+bool uses_kernel(std::span<const RoutedKernel> kernels, std::string_view name);
+
+// Marks the blocks of `added` in `total`, and says whether any was new.
+bool add_coverage(std::vector<bool>& total, const std::vector<bool>& added);
 
 constexpr bool is_judged(Verdict verdict) {
   return verdict == Verdict::Pass || verdict == Verdict::Fail || verdict == Verdict::Hazard;
@@ -73,12 +70,14 @@ constexpr bool is_judged(Verdict verdict) {
 // Cases by verdict.
 struct Counts {
   std::array<int64_t, 6> by_verdict{};
+  int64_t vacuous = 0;  // a campaign counts these apart from the unjudged
 
   int64_t& operator[](Verdict verdict) { return by_verdict[static_cast<size_t>(verdict)]; }
   int64_t operator[](Verdict verdict) const { return by_verdict[static_cast<size_t>(verdict)]; }
   int64_t judged() const { return (*this)[Verdict::Pass] + (*this)[Verdict::Fail] + (*this)[Verdict::Hazard]; }
   Counts& operator+=(const Counts& other) {
     for (size_t index = 0; index < by_verdict.size(); ++index) by_verdict[index] += other.by_verdict[index];
+    vacuous += other.vacuous;
     return *this;
   }
   bool operator==(const Counts&) const = default;

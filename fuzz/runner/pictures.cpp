@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "attest/oracles/bound.hpp"
+#include "attest/oracles/tolerance.hpp"
 
 namespace attest {
 namespace {
@@ -13,10 +13,8 @@ namespace {
 constexpr int64_t kMaxRows = 32;
 constexpr int64_t kMaxColumns = 64;
 
-char error_level(double actual, double expected, double bound) {
-  if (actual == expected || std::isnan(expected)) return '0';
-  if (std::isnan(actual)) return '6';
-  const double ratio = std::abs(actual - expected) / bound;
+char error_level(double actual, double ratio) {
+  if (ratio > 0 && std::isnan(actual)) return '6';
   return ratio <= 0.25 ? '0' : ratio <= 0.5 ? '1' : ratio <= 1 ? '2' : ratio <= 4 ? '3' : ratio <= 64 ? '4' : '5';
 }
 
@@ -35,16 +33,15 @@ Picture error_picture(const Problem& problem, const Expected& expected, const Nu
                               rows, tensor.columns),
                   std::vector(height, std::string(width, '.'))};
 
-  const Bound bound(problem, mismatch.port, tensor, numerics);
-  std::vector<double> bounds(tensor.columns);
+  Tolerance tolerance(problem, mismatch.port, expected, numerics, data);
   std::vector<double> actual(tensor.columns);
   tensor.for_each_row([&](int64_t position, int64_t batch, int64_t head, int64_t row) {
     if (batch != worst[0] || head != worst[1]) return;
-    bound.of_row(position, bounds);
+    tolerance.select(position, batch, head, row);
     read_row(layout, data.at(layout.uid), batch, head, row, actual);
     for (int64_t column = 0; column < tensor.columns; ++column) {
       char& cell = picture.rows[row * height / rows][column * width / tensor.columns];
-      cell = std::max(cell, error_level(actual[column], tensor.row(position)[column], bounds[column]));
+      cell = std::max(cell, error_level(actual[column], tolerance.ratio(column, actual[column])));
     }
   });
   return picture;

@@ -9,17 +9,21 @@
 #include "attest/fuzz/runner/target.hpp"
 #include "attest/kernels/engine.hpp"
 #include "attest/oracles/oracle.hpp"
+#include "attest/reference/support/random.hpp"
 
 namespace attest {
 
 // How hard to look. Values, bounds, waits and hangs are always checked.
 struct Scrutiny {
   bool sanitize = false;            // look for races and uninitialised data
-  std::vector<Schedule> schedules;  // run a passing case again under each
-  bool explain = true;              // tell a wrong mask or a padding leak from a wrong value, by further runs
+  std::vector<Schedule> schedules;  // run the case again under each
+  bool explain = true;              // draw pictures, and tell a wrong mask from a wrong value by further runs
   bool whole = false;               // never sample, however large the case
+  bool digest = false;              // hash the outputs
 
   static Scrutiny full() { return {true, {Schedule::Ascending, Schedule::Descending, Schedule::Shuffled}}; }
+  // For one of many drawn cases.
+  static Scrutiny drawn(Random& random, const Problem& problem);
 };
 
 // Data that came with a case and replaces what its recipes and the oracle would give.
@@ -40,7 +44,8 @@ class Runner {
   // Throws only InputError, for a case that lacks its integers or has a bad option.
   Outcome run(const Case& spec, const Scrutiny& scrutiny = {}, const StoredData* stored = nullptr);
 
-  // For a case that breaks the contract on purpose: it passes if the engine refuses it.
+  // For a case that breaks the contract on purpose: it passes if the engine refuses it, and is declined if attest
+  // itself must, because the engine sees only valid graphs.
   Outcome expect_rejection(const Case& spec);
 
  private:
@@ -50,8 +55,8 @@ class Runner {
   std::shared_ptr<const Engine> gpu_oracle_;  // the reference, if it is to look at large cases
 };
 
-// Throws InputError for a value that the engine does not list. Options of other engines are left alone,
-// so that a case from one engine replays on another.
+// Throws InputError for a value that the engine does not list, or a name that is nearly one of its own. Options of
+// other engines are left alone, so that a case from one engine replays on another.
 void check_option_values(const Engine& engine, const Options& options);
 
 }  // namespace attest

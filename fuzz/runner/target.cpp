@@ -5,15 +5,9 @@
 namespace attest {
 
 Target choose_target(const std::string& engine, std::string arch, std::string device) {
-  const auto consider = [&](const std::string& runtime) {
-    if (!device.empty()) return;
-    const auto found = gpu::installed_gpu(runtime);
-    const bool is_known = found == "gfx942" || found == "gfx950" || found == "sm_90";
-    if (is_known && (arch.empty() || arch == *found)) device = runtime;
-  };
+  // Campaigns provoke wild writes on purpose, so an AMD GPU, which others may share, is never the default.
   if (device.empty() && (engine.starts_with("cudnn") || arch == "sm_90")) device = "cuda";
-  if (!engine.starts_with("exec:")) consider("hip");
-  if (engine == "reference") consider("cuda");
+  if (device.empty() && arch.empty() && engine == "reference" && gpu::installed_gpu("cuda") == "sm_90") device = "cuda";
 
   Target target{.engine = engine};
   if (!device.empty()) target.device = device;

@@ -14,8 +14,8 @@ struct Target {
   bool operator==(const Target&) const = default;
 };
 
-// An empty device means a GPU of this machine that can run the engine, else "cpu"; an empty architecture means the
-// device's. Throws Unsupported if it must ask a GPU that is not there.
+// An empty device means "cpu", or "cuda" for what runs on NVIDIA's GPUs; an empty architecture means the device's.
+// Throws Unsupported if it must ask a GPU that is not there.
 Target choose_target(const std::string& engine, std::string arch, std::string device);
 
 }  // namespace attest

@@ -1,81 +1,54 @@
 #include "attest/fuzz/shrinker/shrinker.hpp"
 
 #include <algorithm>
-#include <cmath>
 
-#include "attest/reference/problem.hpp"
-#include "attest/reference/support/error.hpp"
+#include "attest/fuzz/shrinker/cuts.hpp"
+#include "attest/reference/cases/blueprint_of.hpp"
 
 namespace attest {
 namespace {
 
-bool is_valid(const Case& spec) {
-  try {
-    resolve(spec);
-    return true;
-  } catch (const InvalidGraph&) {
-    return false;
-  } catch (const Unsupported&) {
-    return false;
-  }
-}
-
-void keep_batches(Blueprint& blueprint, int64_t first, int64_t count) {
-  for (auto [lengths, maximum] :
-       {std::pair{&blueprint.queries, blueprint.max_queries}, {&blueprint.keys, blueprint.max_keys}}) {
-    lengths->resize(blueprint.batches, maximum);
-    *lengths = {lengths->begin() + first, lengths->begin() + first + count};
-  }
-  blueprint.batches = count;
-}
-
-// Moves the deprecated flags and the -1 spellings into plain bounds.
-void spell_band_plainly(Attributes& attributes) {
-  const Band band = band_of(attributes);
-  attributes.causal_mask = attributes.causal_mask_bottom_right = false;
-  attributes.left_bound = band.left;
-  attributes.right_bound = band.right;
-  attributes.diagonal_alignment = band.diagonal;
-}
-
 class Shrinker {
  public:
-  Shrinker(Blueprint failing, const std::function<bool(const Case&)>& still_fails, int budget)
-      : best_(std::move(failing)), best_case_(build_case(best_)), still_fails_(still_fails), budget_(budget) {}
+  Shrinker(const Problem& failing, const std::function<bool(const Problem&)>& still_fails, int budget)
+      : best_(blueprint_of(failing)), best_case_(failing.spec), still_fails_(still_fails), budget_(budget) {}
 
-  Blueprint run() {
+  Case run() {
     cut_everything();
     Case before;
     while (budget_ > 0 && before != best_case_) {
       before = best_case_;
       cut_batches_and_heads();
-      cut_inputs();
-      cut_features();
-      cut_layouts();
+      attempt_each(input_cuts(best_));
+      attempt_each(feature_cuts(best_));
+      attempt_each(layout_cuts(best_));
       cut_lengths();
       cut_band();
       cut_head_sizes();
     }
-    return best_;
+    return best_case_;
   }
 
  private:
-  using Edit = std::function<void(Blueprint&)>;
-
-  bool attempt(const Edit& edit) {
+  bool attempt(const Cut& cut) {
     Blueprint candidate = best_;
-    edit(candidate);
+    cut(candidate);
     Case spec = build_case(candidate);
     if (spec != best_case_) {
-      if (budget_ <= 0 || std::find(tried_.begin(), tried_.end(), spec) != tried_.end() || !is_valid(spec))
-        return false;
+      if (budget_ <= 0 || std::ranges::find(tried_, spec) != tried_.end()) return false;
+      const auto problem = resolve_if_valid(spec);
+      if (!problem) return false;
       --budget_;
       tried_.push_back(spec);
-      if (!still_fails_(spec)) return false;
+      if (!still_fails_(*problem)) return false;
     }
     best_ = std::move(candidate);
     best_case_ = std::move(spec);
     return true;
+  }
+
+  void attempt_each(const std::vector<Cut>& cuts) {
+    for (const Cut& cut : cuts) attempt(cut);
   }
 
   // Lowers a number from `current` towards `floor` by bisection.
@@ -124,69 +97,6 @@ class Shrinker {
     lower(group, 1, [](Blueprint& b, int64_t size) { b.q_heads = b.k_heads * size; });
   }
 
-  void cut_inputs() {
-    const auto usual_scale = [](Blueprint& b) { b.attributes.scale = 1 / std::sqrt(static_cast<float>(b.qk_dim)); };
-    attempt([&](Blueprint& b) {
-      b.recipes.clear();
-      usual_scale(b);
-    });
-    attempt([](Blueprint& b) { b.recipes.clear(); });
-    attempt(usual_scale);
-    attempt([](Blueprint& b) {
-      std::erase_if(b.recipes, [](const auto& entry) { return entry.first == Port::Q || entry.first == Port::K; });
-    });
-    for (const Port port : all_ports()) {
-      if (best_.recipes.contains(port)) attempt([&](Blueprint& b) { b.recipes.erase(port); });
-    }
-  }
-
-  void cut_features() {
-    using enum Feature;
-    // Features that only go together come first.
-    for (const Features together :
-         {Features::all().without({Backward}), Features{RaggedQ, RaggedKv, Padded, Paged, PackedTable},
-          Features{RaggedQ, RaggedKv}, Features{Bias, BiasGradient}, Features{Sink, SinkGradient},
-          Features{DropoutPhilox, RngDump}}) {
-      attempt([&](Blueprint& b) {
-        b.features = b.features.without(together);
-        if (!b.features.has(DropoutPhilox)) b.attributes.dropout_probability.reset();
-      });
-    }
-    for (const Feature feature : all_features()) {
-      if (feature != Backward && best_.features.has(feature))
-        attempt([&](Blueprint& b) { b.features.set(feature, false); });
-    }
-    attempt([](Blueprint& b) { b.attributes.alibi_mask = false; });
-    attempt([](Blueprint& b) { b.attributes.softcap.reset(); });
-    attempt([](Blueprint& b) { b.attributes.deterministic = false; });
-    attempt([](Blueprint& b) { b.per_head_descale = false; });
-  }
-
-  void cut_layouts() {
-    attempt([](Blueprint& b) { b.placement = {}; });
-    attempt([](Blueprint& b) { b.placement.straddle = false; });
-    attempt([](Blueprint& b) { b.placement.exact_alignment = false; });
-    attempt([](Blueprint& b) { b.arrangements.clear(); });
-    for (const Port port : all_ports()) {
-      if (!best_.arrangements.contains(port) || attempt([&](Blueprint& b) { b.arrangements.erase(port); })) continue;
-      attempt([&](Blueprint& b) { b.arrangements[port].alignment = Arrangement().alignment; });
-      for (size_t axis = 0; axis < 4; ++axis) attempt([&](Blueprint& b) { b.arrangements[port].padding[axis] = 0; });
-    }
-    for (const auto side : {&Blueprint::q_packing, &Blueprint::kv_packing}) {
-      attempt([&](Blueprint& b) { b.*side = {.with_lengths = (b.*side).with_lengths}; });
-      attempt([&](Blueprint& b) { (b.*side).first_row = 0; });
-      attempt([&](Blueprint& b) { (b.*side).gap = 0; });
-      attempt([&](Blueprint& b) { (b.*side).shuffled = false; });
-    }
-    attempt([](Blueprint& b) { b.v_paging = b.k_paging = b.k_paging ? b.k_paging : b.v_paging; });
-    attempt([](Blueprint& b) { b.shared_table = true; });
-    attempt([](Blueprint& b) {
-      for (auto* paging : {&b.k_paging, &b.v_paging}) {
-        if (*paging) *paging = Paging{.page_size = (*paging)->page_size};
-      }
-    });
-  }
-
   void cut_lengths() {
     attempt([](Blueprint& b) { b.queries.clear(); });
     attempt([](Blueprint& b) { b.keys.clear(); });
@@ -209,10 +119,7 @@ class Shrinker {
   }
 
   void cut_band() {
-    attempt([](Blueprint& b) { spell_band_plainly(b.attributes); });
-    attempt([](Blueprint& b) { b.attributes.left_bound.reset(); });
-    attempt([](Blueprint& b) { b.attributes.right_bound.reset(); });
-    attempt([](Blueprint& b) { b.attributes.diagonal_alignment = Diagonal::TopLeft; });
+    attempt_each(band_cuts());
     lower(best_.attributes.left_bound.value_or(0), 1,
           [](Blueprint& b, int64_t bound) { b.attributes.left_bound = bound; });
     lower(best_.attributes.right_bound.value_or(0), 0,
@@ -232,14 +139,14 @@ class Shrinker {
   Blueprint best_;
   Case best_case_;
   std::vector<Case> tried_;
-  const std::function<bool(const Case&)>& still_fails_;
+  const std::function<bool(const Problem&)>& still_fails_;
   int budget_;
 };
 
 }  // namespace
 
-Blueprint shrink(Blueprint failing, const std::function<bool(const Case&)>& still_fails, int budget) {
-  return Shrinker(std::move(failing), still_fails, budget).run();
+Case shrink(const Problem& failing, const std::function<bool(const Problem&)>& still_fails, int budget) {
+  return Shrinker(failing, still_fails, budget).run();
 }
 
 }  // namespace attest

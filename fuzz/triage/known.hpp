@@ -1,28 +1,17 @@
-// Findings that a team already knows: format "attest-known" (docs/formats.md). Each carries its case, so a campaign
-// can run it again and say whether it is fixed, however the kernel was rebuilt.
+// The file of known causes: format "attest-known" (docs/known.md).
 #pragma once
 
 #include <filesystem>
 #include <vector>
 
-#include "attest/fuzz/campaign/campaign_folder.hpp"
-#include "attest/fuzz/runner/runner.hpp"
+#include "attest/fuzz/triage/cause.hpp"
 
 namespace attest {
 
-struct KnownFinding {
-  FindingGroup group;
-  Case spec;
-};
+std::vector<Cause> load_known(const std::filesystem::path& path);
+void save_known(const std::filesystem::path& path, const std::vector<Cause>& causes);
 
-std::vector<KnownFinding> load_known(const std::filesystem::path& path);
-
-// Lists the campaign's findings, new and known, for use by the next one.
-void save_known(const Campaign& campaign, const CampaignFolder& folder);
-
-// Runs each known case. One that still shows its fault becomes a known group of the campaign, and one that is judged
-// without it is listed as fixed. The others, such as those of another architecture, are left out.
-void replay_known(const std::vector<KnownFinding>& known, Runner& runner, Campaign& campaign,
-                  const CampaignFolder& folder);
+// A finding of a known file of version 1, or of a campaign before version 3, as a cause.
+Cause read_older_finding(const JsonField& field, std::optional<Case> example);
 
 }  // namespace attest

@@ -18,8 +18,7 @@ uint64_t displacement(const Binding& binding, const Placement& placement, Random
     if (placement.exact_alignment && steps % 2 == 0) --steps;
     return kFourGib - steps * alignment;
   }
-  // Bit 31 is set, which shows an address whose low half is sign-extended.
-  const uint64_t start = kFourGib / 2 + (static_cast<uint64_t>(random.between(0, 63)) << 21);
+  const uint64_t start = kUsualBase + static_cast<uint64_t>(random.between(0, 63)) * (kBaseSpread / 64);
   return start + (placement.exact_alignment ? alignment : 0);
 }
 

@@ -17,7 +17,6 @@
 namespace attest::executor {
 namespace {
 
-constexpr size_t kMaxDiagnosticsOfAKind = 16;  // in one launch
 constexpr uint64_t kNever = UINT64_MAX;
 
 // A wave of a tiled kernel runs well under one instruction for each byte of one batch, and one of a naive kernel a few.
@@ -119,11 +118,9 @@ void collect_diagnostics(std::span<Workgroup> workers, uint64_t stopped, std::ve
   std::sort(all.begin(), all.end(),
             [](const auto* a, const auto* b) { return std::tie(a->order, a) < std::tie(b->order, b); });
   std::set<std::tuple<uint64_t, Verdict, FaultKind>> seen;
-  std::map<std::pair<Verdict, FaultKind>, size_t> counts;
   for (Observation* observation : all) {
     Diagnostic& found = observation->diagnostic;
-    if (!seen.emplace(*found.address, found.verdict, found.kind).second) continue;
-    if (++counts[{found.verdict, found.kind}] <= kMaxDiagnosticsOfAKind) diagnostics.push_back(std::move(found));
+    if (seen.emplace(*found.address, found.verdict, found.kind).second) diagnostics.push_back(std::move(found));
   }
 }
 

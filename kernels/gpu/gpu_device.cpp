@@ -89,6 +89,7 @@ void GpuDevice::attempt(std::span<const Binding> bindings, std::span<const Step>
       step.start(addresses);
       wait_for_gpu(session_);
     } catch (const DriverError& error) {
+      report.is_aborted = true;
       return report.diagnostics.push_back(blame(step.kernel, error));
     }
   }

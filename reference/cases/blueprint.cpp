@@ -12,25 +12,6 @@ namespace {
 constexpr Uid kOffsetUidBase = 100;
 constexpr int64_t kUnusedEntry = -1;
 
-constexpr Uid uid_of(Port port) { return static_cast<Uid>(port); }
-
-// Innermost first.
-std::array<size_t, 4> axes_of(AxisOrder order) {
-  constexpr auto kAxes =
-      std::to_array<std::array<size_t, 4>>({{3, 2, 1, 0}, {3, 1, 2, 0}, {3, 1, 0, 2}, {3, 2, 0, 1}, {2, 3, 1, 0}});
-  return kAxes.at(static_cast<size_t>(order));
-}
-
-std::vector<int64_t> strides_for(const Index4& extents, AxisOrder order, const Index4& padding) {
-  std::vector<int64_t> strides(4);
-  int64_t next = 1;
-  for (const size_t axis : axes_of(order)) {
-    strides[axis] = next + padding[axis];
-    next = strides[axis] * extents[axis];
-  }
-  return strides;
-}
-
 std::vector<int64_t> seeded_order(int64_t count, bool shuffled, uint64_t seed) {
   std::vector<int64_t> order(count);
   std::iota(order.begin(), order.end(), 0);
@@ -49,6 +30,7 @@ struct Side {
 class CaseBuilder {
  public:
   explicit CaseBuilder(const Blueprint& blueprint) : plan_(blueprint) {
+    for (const auto& [port, uid] : plan_.uids) first_free_uid_ = std::max(first_free_uid_, uid + 1);
     spec_.seed = plan_.seed;
     spec_.options = plan_.options;
     spec_.placement = plan_.placement;
@@ -70,6 +52,13 @@ class CaseBuilder {
 
  private:
   bool uses(Feature feature) const { return plan_.features.has(feature); }
+  uint64_t stream_of(Port port) const { return derive_seed(plan_.seed, static_cast<uint64_t>(port)); }
+  Uid offsets_uid_of(Port port) const { return first_free_uid_ + kOffsetUidBase + static_cast<Uid>(port); }
+
+  Uid uid_of(Port port) const {
+    const auto given = plan_.uids.find(port);
+    return given != plan_.uids.end() ? given->second : first_free_uid_ + static_cast<Uid>(port);
+  }
 
   Arrangement arrangement_of(Port port, AxisOrder usual) const {
     const auto found = plan_.arrangements.find(port);
@@ -83,7 +72,7 @@ class CaseBuilder {
                                                    .name = std::string(name_of(port)),
                                                    .type = type,
                                                    .dims = {dims.begin(), dims.end()},
-                                                   .strides = strides_for(dims, arrangement.order, arrangement.padding),
+                                                   .strides = strides_for(dims, arrangement),
                                                    .alignment = arrangement.alignment});
   }
 
@@ -93,11 +82,11 @@ class CaseBuilder {
   void attach_offsets(Port port, std::vector<int64_t> offsets, bool wide) {
     Graph& graph = spec_.graph;
     for (const auto& [uid, values] : spec_.integers) {
-      if (uid < kOffsetUidBase || values != offsets) continue;
+      if (uid < offsets_uid_of(Port::Q) || values != offsets) continue;
       graph.find(port)->ragged_offset = uid;
       return;
     }
-    const Uid uid = kOffsetUidBase + uid_of(port);
+    const Uid uid = offsets_uid_of(port);
     wide = wide || *std::max_element(offsets.begin(), offsets.end()) > INT32_MAX;
     graph.find(port)->ragged_offset = uid;
     graph.tensors.push_back({.uid = uid,
@@ -116,12 +105,17 @@ class CaseBuilder {
     if (!has_lengths) {
       packing.gap = 0;
       packing.shuffled = false;
+      packing.gaps = packing.order = {};
     }
     Side side{ragged, packing, std::move(lengths), std::vector<int64_t>(plan_.batches + 1)};
     int64_t row = packing.first_row;
-    for (const int64_t batch : seeded_order(plan_.batches, packing.shuffled, derive_seed(plan_.seed, uid_of(port)))) {
+    if (std::ssize(packing.gaps) != plan_.batches) packing.gaps.assign(plan_.batches, packing.gap);
+    if (std::ssize(packing.order) != plan_.batches) {
+      packing.order = seeded_order(plan_.batches, packing.shuffled, stream_of(port));
+    }
+    for (const int64_t batch : packing.order) {
       side.first_rows[batch] = row;
-      row += side.lengths[batch] + packing.gap;
+      row += side.lengths[batch] + packing.gaps[batch];
     }
     side.first_rows.back() = row;
     return side;
@@ -155,7 +149,7 @@ class CaseBuilder {
     const Arrangement arrangement = arrangement_of(port, AxisOrder::BSHD);
     const bool head_major = arrangement.order == AxisOrder::BHSD || arrangement.order == AxisOrder::HBSD;
     const Index4 extents{1, dims[1], std::max<int64_t>(side.first_rows.back(), 1), dims[3]};
-    tensor.strides = strides_for(extents, head_major ? AxisOrder::BHSD : AxisOrder::BSHD, arrangement.padding);
+    tensor.strides = strides_for(extents, {head_major ? AxisOrder::BHSD : AxisOrder::BSHD, arrangement.padding});
     const int64_t row_stride = tensor.strides[2];
     tensor.strides[0] = dims[1] * dims[2] * dims[3];
     tensor.ragged_multiplier = side.packing.row_offsets ? row_stride : 1;
@@ -166,10 +160,9 @@ class CaseBuilder {
     attach_offsets(port, std::move(offsets), side.packing.wide_offsets);
   }
 
-  void add_page_table(Port port, const Paging& paging, int64_t pool) {
+  void add_page_table(Port port, const Paging& paging, const std::vector<int64_t>& order) {
     const int64_t entries = divide_up(plan_.max_keys, paging.page_size);
     const bool packed = uses(Feature::PackedTable);
-    const std::vector<int64_t> order = seeded_order(pool, paging.shuffled, derive_seed(plan_.seed, uid_of(port)));
     std::vector<int64_t> table;
     std::vector<int64_t> offsets{0};
     size_t next = 0;
@@ -189,12 +182,16 @@ class CaseBuilder {
   void add_keys(Port port, Port table, const std::optional<Paging>& paging, Index4 dims) {
     if (!uses(Feature::Paged) || !paging) return add_tokens(port, plan_.type, dims, kv_side_);
 
-    int64_t pool = paging->spare_pages;
-    for (const int64_t keys : kv_side_.lengths) pool += divide_up(keys, paging->page_size);
+    int64_t used = 0;
+    for (const int64_t keys : kv_side_.lengths) used += divide_up(keys, paging->page_size);
+    int64_t pool = used + paging->spare_pages;
+    const std::vector<int64_t> order =
+        std::ssize(paging->order) >= used ? paging->order : seeded_order(pool, paging->shuffled, stream_of(table));
+    for (const int64_t page : order) pool = std::max(pool, page + 1);
     if (port == Port::V && plan_.shared_table && paging == plan_.k_paging) {
       spec_.graph.uid_at(table) = uid_of(Port::PageTableK);
     } else {
-      add_page_table(table, *paging, pool);
+      add_page_table(table, *paging, order);
     }
     dims[0] = std::max<int64_t>(paging->first_page + pool, 1);
     dims[2] = paging->page_size;
@@ -266,7 +263,7 @@ class CaseBuilder {
       spec_.graph.attributes.dropout_probability = plan_.attributes.dropout_probability.value_or(0.25F);
       for (const Port port : {Port::Seed, Port::Offset}) {
         add_scalar(port, DataType::Int64);
-        spec_.integers[uid_of(port)] = {static_cast<int64_t>(derive_seed(plan_.seed, uid_of(port)) >> 2)};
+        spec_.integers[uid_of(port)] = {static_cast<int64_t>(stream_of(port) >> 2)};
       }
     }
     if (uses(Feature::RngDump)) add(Port::RngDump, DataType::Float, score_dims());
@@ -291,12 +288,29 @@ class CaseBuilder {
   }
 
   const Blueprint& plan_;
+  Uid first_free_uid_ = 0;
   Case spec_;
   Side q_side_;
   Side kv_side_;
 };
 
 }  // namespace
+
+std::array<size_t, 4> axes_of(AxisOrder order) {
+  constexpr auto kAxes =
+      std::to_array<std::array<size_t, 4>>({{3, 2, 1, 0}, {3, 1, 2, 0}, {3, 1, 0, 2}, {3, 2, 0, 1}, {2, 3, 1, 0}});
+  return kAxes.at(static_cast<size_t>(order));
+}
+
+std::vector<int64_t> strides_for(const Index4& extents, const Arrangement& arrangement) {
+  std::vector<int64_t> strides(4);
+  int64_t next = 1;
+  for (const size_t axis : axes_of(arrangement.order)) {
+    strides[axis] = next + arrangement.padding[axis];
+    next = strides[axis] * extents[axis];
+  }
+  return strides;
+}
 
 Case build_case(const Blueprint& blueprint) { return CaseBuilder(blueprint).build(); }
 

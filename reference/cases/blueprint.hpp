@@ -32,6 +32,9 @@ struct Packing {
   int64_t first_row = 0;      // gap rows before the first sequence
   int64_t gap = 0;            // gap rows after each sequence
   bool shuffled = false;      // sequences lie in a seeded order
+  // Each replaces `gap` or the seeded order while it has an entry for every batch.
+  std::vector<int64_t> gaps;
+  std::vector<int64_t> order;
 
   bool operator==(const Packing&) const = default;
 };
@@ -41,6 +44,7 @@ struct Paging {
   int64_t first_page = 0;   // unused pages before the first used one
   int64_t spare_pages = 0;  // unused pages among and after the used ones
   bool shuffled = false;
+  std::vector<int64_t> order;  // counted from first_page; replaces the seeded order while it has enough pages
 
   bool operator==(const Paging&) const = default;
 };
@@ -79,6 +83,7 @@ struct Blueprint {
   bool per_head_descale = false;
 
   uint64_t seed = 0;
+  std::map<Port, Uid> uids;  // a uid seeds its tensor's data; missing ones are chosen by the port
   std::map<Port, Recipe> recipes;
   Options options;
   Placement placement;
@@ -86,8 +91,13 @@ struct Blueprint {
   bool operator==(const Blueprint&) const = default;
 };
 
-// A port's tensor gets the same uid in every case built here, so equal seeds give equal logical data.
-// The result is not validated.
+// Equal seeds give equal logical data. The result is not validated.
 Case build_case(const Blueprint& blueprint);
+
+// The strides of a tensor with these extents.
+std::vector<int64_t> strides_for(const Index4& extents, const Arrangement& arrangement);
+
+// Innermost first.
+std::array<size_t, 4> axes_of(AxisOrder order);
 
 }  // namespace attest

@@ -22,4 +22,6 @@ std::string Hasher::hex() const {
   return fmt::format("{:016x}{:016x}", digest.high64, digest.low64);
 }
 
+std::string short_hash(std::string_view text, size_t digits) { return Hasher().add(text).hex().substr(0, digits); }
+
 }  // namespace attest

@@ -22,4 +22,7 @@ class Hasher {
   std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
 };
 
+// The first digits of a hash, for names that people read.
+std::string short_hash(std::string_view text, size_t digits = 8);
+
 }  // namespace attest

@@ -16,4 +16,13 @@ Pattern::Pattern(const std::string& expression, const std::string& source) {
   throw InputError(fmt::format("{}: \"{}\" is not a regular expression: {}", source, expression, cause.data()));
 }
 
+std::string Pattern::escaped(std::string_view text) {
+  std::string pattern;
+  for (const char letter : text) {
+    if (std::string_view(R"(.[()*+?{|^$\)").find(letter) != std::string_view::npos) pattern += '\\';
+    pattern += letter;
+  }
+  return pattern;
+}
+
 }  // namespace attest

@@ -3,6 +3,7 @@
 #include <regex.h>
 
 #include <string>
+#include <string_view>
 
 namespace attest {
 
@@ -13,6 +14,9 @@ class Pattern {
   Pattern(const Pattern&) = delete;
   Pattern& operator=(const Pattern&) = delete;
   ~Pattern() { regfree(&compiled_); }
+
+  // A pattern that matches `text` as it stands.
+  static std::string escaped(std::string_view text);
 
   bool found_in(const std::string& text) const { return regexec(&compiled_, text.c_str(), 0, nullptr, 0) == 0; }
 

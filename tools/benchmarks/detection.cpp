@@ -21,7 +21,7 @@ std::string spec_of(const PlantedFault& fault) { return fmt::format("builtin:fau
 std::optional<int64_t> cases_to_first_finding(const Target& target, uint64_t seed) {
   Worker worker({.target = target, .generator = {.seed = seed}});
   for (int64_t index = 0; index < kMaxCases; ++index) {
-    if (!worker.perform({.index = index}).outcome.findings.empty()) return index + 1;
+    if (!worker.perform({.index = index}).sightings.empty()) return index + 1;
   }
   return std::nullopt;
 }

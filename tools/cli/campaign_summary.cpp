@@ -14,80 +14,85 @@ namespace {
 
 using reports::CampaignReport;
 
-ShownFinding show(const reports::ReportedFinding& reported) {
-  return {reported.group.finding, reported.case_path,  reports::describe_case(reported.group),
-          reported.replay,        reported.gpu_replay, reported.group.cases};
-}
+using reports::ShownFinding;
 
 Results results_of(const CampaignReport& report) {
   const Campaign& campaign = report.campaign;
-  Results results{campaign.settings.target, campaign.counts, campaign.seconds, campaign.wall_seconds};
-  for (const reports::ReportedFinding& reported : report.findings) results.findings.push_back(show(reported));
-  return results;
+  return {reports::venue_of(campaign), campaign.counts, campaign.seconds, campaign.wall_seconds, report.findings};
+}
+
+std::vector<std::string> ids_of(const std::vector<const Cause*>& causes) {
+  std::vector<std::string> ids;
+  ids.reserve(causes.size());
+  for (const Cause* cause : causes) ids.push_back(cause->id);
+  return ids;
 }
 
 std::string as_json(const CampaignReport& report) {
+  const Campaign& campaign = report.campaign;
   Json json = results_to_json(results_of(report));
-  for (size_t index = 0; index < report.findings.size(); ++index) {
-    json["findings"][index]["id"] = report.findings[index].group.id;
-    json["findings"][index]["known"] = report.findings[index].group.known;
-  }
-  json["fixed"] = Json::array();
-  for (const FindingGroup& group : report.campaign.fixed) json["fixed"].push_back(group.id);
+  json["counts"]["vacuous"] = campaign.counts.vacuous;
+  json["sampled"] = campaign.sampled_cases;
+  json["redrawn"] = campaign.redrawn;
+  json["fixed"] = ids_of(campaign.fixed());
+  json["not_tried"] = ids_of(campaign.not_tried());
   json["unmet"] = report.unmet;
   return pretty_json(json);
 }
 
-std::string describe_new_findings(const CampaignReport& report) {
-  std::string text;
-  for (const reports::Cluster& cluster : reports::clusters_of(report)) {
-    if (cluster.first->group.known) continue;
-    text += describe(show(*cluster.first));
-    if (!cluster.others.empty()) {
-      text += fmt::format("  and {} more like it in other kernels: see attest report {}\n", cluster.others.size(),
-                          shell_word(report.folder));
-    }
-    text += '\n';
-  }
-  return text;
+std::string line_of(std::string_view label, const std::vector<std::string>& items) {
+  return items.empty() ? "" : fmt::format("{}: {}\n", label, one_line(fmt::format("{}", fmt::join(items, ", "))));
 }
 
 std::string as_text(const CampaignReport& report) {
   const Campaign& campaign = report.campaign;
-  std::string text = describe_new_findings(report);
+  std::string text;
+  std::vector<std::string> known;
+  for (const ShownFinding& shown : report.findings) {
+    if (shown.known) known.push_back(fmt::format("{} {}", shown.id, shown.cases));
+    if (!shown.known) text += describe(shown) + '\n';
+  }
   size_t position = 0;
   for (const auto& [id, tally] : campaign.unjudged) {
-    text += fmt::format("unjudged ({} cases): {}\n  case: {}\n\n", tally.cases, tally.example,
-                        report.unjudged_paths.at(position++));
+    text += fmt::format("unjudged ({} cases): {}\n  case: {}\n\n", tally.cases, one_line(tally.example),
+                        one_line(report.unjudged_paths.at(position++)));
   }
-  for (const FindingGroup& group : campaign.fixed)
-    text += fmt::format("fixed: {} ({})\n", reports::title_of(group.finding), group.id);
-  for (const std::string& sentence : report.unmet) text += fmt::format("required: {}\n", sentence);
-
-  std::vector<std::string> causes;
-  causes.reserve(campaign.declines.size());
-  for (const auto& [cause, tally] : campaign.declines) causes.push_back(fmt::format("{} {}", cause, tally.cases));
-  if (!causes.empty()) text += fmt::format("declined: {}\n", fmt::join(causes, ", "));
-  return printable(fmt::format("{}{}\n{}{}\n", text, reports::describe_reach(campaign),
-                               closing_line(results_of(report)), reports::headline(report)));
+  text += line_of("known", known) + line_of("not tried", ids_of(campaign.not_tried()));
+  for (const Cause* cause : campaign.fixed()) text += line_of("fixed", {reports::describe(*cause)});
+  for (const std::string& sentence : report.unmet) text += line_of("not done", {sentence});
+  std::vector<std::string> declined;
+  std::vector<std::string> redrawn;
+  declined.reserve(campaign.declines.size());
+  redrawn.reserve(campaign.redrawn.size());
+  for (const auto& [cause, tally] : campaign.declines) declined.push_back(fmt::format("{} {}", cause, tally.cases));
+  for (const auto& [cause, graphs] : campaign.redrawn) redrawn.push_back(fmt::format("{} {}", cause, graphs));
+  text += line_of("declined", declined) + line_of("declined, and drawn again", redrawn);
+  return fmt::format("{}{}\n{}{}\n", text, reports::describe_reach(campaign), closing_line(results_of(report)),
+                     reports::headline(report));
 }
 
 }  // namespace
 
-CampaignReport report_of(Campaign campaign, const CampaignFolder& folder, const Requirements& requirements) {
-  CampaignReport report{.folder = folder.path().string(), .unmet = unmet(requirements, campaign)};
-  for (const FindingGroup& group : campaign.findings) {
-    const std::string path = folder.finding_path(group.id).string();
-    const Target& target = campaign.settings.target;
-    const std::string flags = group.finding.kind == FaultKind::AcceptedInvalid ? " --expect-rejection" : "";
-    report.findings.push_back(
-        {group, path, replay_command(path, target, flags), gpu_replay_command(group.finding, path, target, flags)});
+CampaignReport report_of(Campaign campaign, const CampaignFolder& folder) {
+  CampaignReport report{.folder = folder.path().string(), .unmet = unmet(campaign)};
+  std::map<std::tuple<bool, Verdict, int64_t, std::string>, ShownFinding> ranked;
+  for (const Cause& cause : campaign.causes()) {
+    const auto found = campaign.findings.find(cause.id);
+    if (found == campaign.findings.end()) continue;
+    const FindingGroup& group = found->second;
+    ShownFinding shown =
+        show(group.finding, folder.finding_path(group.id).string(), group.example, reports::venue_of(campaign));
+    shown.cases = group.cases;
+    shown.id = group.id;
+    shown.known = group.known;
+    shown.note = cause.note;
+    shown.trigger = describe_triggers(cause);
+    shown.kernels.assign(group.traits.kernels.begin(), group.traits.kernels.end());
+    shown.instructions = cause.marks.size();
+    if (group.needs_shrinking) shown.shape += " (not shrunk in time; attest shrink does it)";
+    ranked[{group.known, group.finding.verdict, group.first_case, group.id}] = std::move(shown);
   }
-  const auto rank = [](const FindingGroup& group) {
-    return std::tie(group.known, group.finding.verdict, group.first_case, group.id);
-  };
-  std::sort(report.findings.begin(), report.findings.end(),
-            [&](const auto& a, const auto& b) { return rank(a.group) < rank(b.group); });
+  for (auto& [rank, shown] : ranked) report.findings.push_back(std::move(shown));
   for (const auto& [id, tally] : campaign.unjudged) report.unjudged_paths.push_back(folder.unjudged_path(id).string());
   report.campaign = std::move(campaign);
   return report;
@@ -95,17 +100,16 @@ CampaignReport report_of(Campaign campaign, const CampaignFolder& folder, const 
 
 void GateFlags::declare(Command& command) {
   command.option("--require", require, "A file that names what must have been judged, else exit 3");
-  command.flag("--strict", strict, "Exit 1 on a new hazard too");
+  command.flag("--strict", strict, "Exit 1 on a new hazard too, as with known causes");
   command.flag("--json", json, "Print one JSON object");
 }
 
-Requirements GateFlags::requirements() const { return require.empty() ? Requirements() : load_requirements(require); }
+std::optional<Requirements> GateFlags::requirements() const {
+  return require.empty() ? std::nullopt : std::optional(read_requirements(JsonField::load(require)));
+}
 
 Exit GateFlags::status(const CampaignReport& report) const {
-  const Campaign& campaign = report.campaign;
-  if (campaign.count_new(Verdict::Fail) > 0 || (strict && campaign.count_new(Verdict::Hazard) > 0))
-    return Exit::Finding;
-  return report.unmet.empty() ? status_of_judging(campaign.counts) : Exit::Unjudged;
+  return status_of(results_of(report), strict || report.campaign.known, report.unmet.empty());
 }
 
 Exit GateFlags::conclude(const CampaignReport& report) const {

@@ -8,7 +8,7 @@
 
 namespace attest::cli {
 
-reports::CampaignReport report_of(Campaign campaign, const CampaignFolder& folder, const Requirements& requirements);
+reports::CampaignReport report_of(Campaign campaign, const CampaignFolder& folder);
 
 struct GateFlags {
   std::string require;
@@ -16,7 +16,7 @@ struct GateFlags {
   bool json = false;
 
   void declare(Command& command);
-  Requirements requirements() const;
+  std::optional<Requirements> requirements() const;
 
   Exit status(const reports::CampaignReport& report) const;
   Exit conclude(const reports::CampaignReport& report) const;  // prints it, and returns its status

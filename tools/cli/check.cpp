@@ -3,9 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include "attest/bundles/sources/case_source.hpp"
-#include "attest/fuzz/runner/runner.hpp"
-#include "attest/fuzz/triage/traits.hpp"
+#include "attest/fuzz/shrinker/cuts.hpp"
+#include "attest/fuzz/triage/known.hpp"
+#include "attest/fuzz/triage/triage.hpp"
 #include "attest/reference/support/error.hpp"
+#include "attest/reference/support/near_miss.hpp"
 #include "attest/reference/support/stopwatch.hpp"
 #include "commands.hpp"
 #include "progress.hpp"
@@ -22,6 +24,7 @@ struct CheckFlags {
   std::vector<std::string> paths;
   std::optional<int64_t> seed;
   std::string claims_of;
+  std::string known;
   bool older_left_bound = false;
   bool expect_rejection = false;
   bool quick = false;
@@ -30,12 +33,27 @@ struct CheckFlags {
   bool json = false;
 };
 
+using reports::ShownFinding;
+
+Json checked_to_json(const Checked& checked) {
+  Json json = {{"outputs", Json::array()},       {"vacuous", Json::array()}, {"sampled", checked.sampled},
+               {"sanitized", checked.sanitized}, {"orders", checked.orders}, {"blocks", Json::object()}};
+  for (const Port port : checked.outputs) json["outputs"].push_back(name_of(port));
+  for (const Port port : checked.vacuous) json["vacuous"].push_back(name_of(port));
+  for (const auto& [kernel, blocks] : checked.coverage) {
+    json["blocks"][kernel] = {{"executed", std::ranges::count(blocks, true)}, {"of", blocks.size()}};
+  }
+  return json;
+}
+
 class Checker {
  public:
   explicit Checker(const CheckFlags& flags)
       : flags_(flags),
-        results_{flags.target.target()},
-        runner_(results_.target, flags.target.jobs()),
+        target_(flags.target.target()),
+        runner_(target_, flags.target.jobs()),
+        triage_(flags.known.empty() ? std::vector<Cause>() : load_known(flags.known), runner_, target_.arch),
+        results_{{target_, runner_.engine().library_version(), runner_.engine().computes_outputs()}},
         options_(flags.target.options(runner_.engine())),
         scrutiny_(flags.quick ? Scrutiny() : Scrutiny::full()) {
     scrutiny_.whole = flags.whole;
@@ -46,6 +64,7 @@ class Checker {
     const SkipCounts skipped = walk_cases(flags_.paths, load, [&](const CaseEntry& entry) { check(entry); });
     progress_.clear();
     results_.wall_seconds = clock_.seconds();
+    check_claimant();
     if (flags_.json) {
       Json json = results_to_json(results_);
       json["cases"] = std::move(cases_);
@@ -58,9 +77,7 @@ class Checker {
       }
       fmt::print("{}", closing_line(results_));
     }
-    const Counts& counts = results_.counts;
-    const bool found = counts[Verdict::Fail] > 0 || (flags_.strict && counts[Verdict::Hazard] > 0);
-    return found ? Exit::Finding : status_of_judging(counts);
+    return status_of(results_, flags_.strict || !flags_.known.empty(), is_complete_);
   }
 
  private:
@@ -81,47 +98,85 @@ class Checker {
     }
     ++results_.counts[outcome.verdict];
     results_.seconds += outcome.seconds;
+    // A known failure must not cover for what could not be checked beside it.
+    is_complete_ = is_complete_ && outcome.checked.vacuous.empty() && !outcome.is_cut_short();
 
-    const size_t first_finding = results_.findings.size();
-    for (const Finding& finding : outcome.findings) {
-      const bool is_valid = finding.kind != FaultKind::AcceptedInvalid;
-      results_.findings.push_back({finding, entry.label, is_valid ? describe(resolve(loaded.spec)) : "",
-                                   replay_command(entry.label, results_.target, replay_flags()),
-                                   gpu_replay_command(finding, entry.label, results_.target, replay_flags())});
-    }
+    const std::vector<ShownFinding> findings = triage(entry.label, loaded, outcome);
+    results_.findings.insert(results_.findings.end(), findings.begin(), findings.end());
     if (flags_.json) return record(entry.label, outcome, loaded.notes);
     progress_.clear();
     print(entry.label, outcome, loaded.notes);
-    for (size_t index = first_finding; index < results_.findings.size(); ++index) {
-      fmt::print("{}", indented(describe(results_.findings[index]), "  "));
-    }
+    print(findings);
     std::fflush(stdout);
   }
 
   Outcome judge(LoadedCase& loaded) {
     for (const auto& [name, value] : options_) loaded.spec.options[name] = value;
+    for (const auto& [engine, archs] : loaded.claims) claimants_.insert(engine);
     if (loaded.expected_rejection || flags_.expect_rejection) return runner_.expect_rejection(loaded.spec);
-
     std::optional<StoredData> stored;
     if (loaded.inputs) stored = {std::move(*loaded.inputs), std::move(loaded.expected)};
     Outcome outcome = runner_.run(loaded.spec, scrutiny_, stored ? &*stored : nullptr);
     if (outcome.verdict == Verdict::Declined && is_claimed(loaded.claims)) {
-      outcome.verdict = Verdict::Fail;
-      outcome.findings = {
-          {Verdict::Fail, FaultKind::BrokenClaim, claimant(), outcome.cause,
-           fmt::format("claimed for {}, but declined [{}]: {}", results_.target.arch, outcome.cause, outcome.reason)}};
+      const std::string summary =
+          fmt::format("claimed for {}, but declined [{}]: {}", target_.arch, outcome.cause, outcome.reason);
+      return {
+          Verdict::Fail, {{Verdict::Fail, FaultKind::BrokenClaim, claimant(), outcome.cause, summary}}, outcome.cause};
     }
     return outcome;
   }
 
+  std::vector<ShownFinding> triage(const std::string& label, const LoadedCase& loaded, const Outcome& outcome) {
+    std::vector<ShownFinding> shown;
+    const auto add = [&](const Finding& finding, const Case& spec, const std::string& id) {
+      shown.push_back(show(finding, label, spec, results_.venue, replay_flags()));
+      shown.back().id = id;
+      shown.back().known = !id.empty();
+      if (const Cause* cause = triage_.find(id)) {
+        shown.back().note = cause->note;
+        shown.back().trigger = describe_triggers(*cause);
+      }
+    };
+    if (outcome.findings.empty()) return shown;
+    const auto problem = resolve_if_valid(loaded.spec);
+    if (!problem) {
+      for (const Finding& each : outcome.findings)
+        add(each, loaded.spec, triage_.known_as(each, nullptr, outcome).value_or(""));
+      return shown;
+    }
+    Explanation explanation = triage_.explain({*problem, outcome}, scrutiny_, !loaded.inputs);
+    for (Unexplained& failure : explanation.unexplained) {
+      for (Finding& finding : failure.findings) {
+        if (!failure.removed.empty()) {
+          finding.detail += fmt::format("in the case without the trigger of {}\n", fmt::join(failure.removed, " and "));
+        }
+        add(finding, failure.run.problem.spec, "");
+      }
+    }
+    for (const auto& [id, finding] : explanation.known) add(finding, loaded.spec, id);
+    return shown;
+  }
+
+  // A name that no support.json has would leave every claim unchecked.
+  void check_claimant() const {
+    const std::vector<std::string> names(claimants_.begin(), claimants_.end());
+    if (claimants_.contains(claimant())) return;
+    if (const auto meant = near_miss(claimant(), names)) {
+      throw InputError(fmt::format("--claims-of: support.json has no \"{}\", but has {}", claimant(), *meant));
+    }
+    if (flags_.claims_of.empty()) return;
+    throw InputError(fmt::format("--claims-of: no support.json names \"{}\"{}{}", claimant(),
+                                 names.empty() ? "" : "; they name ", fmt::join(names, ", ")));
+  }
+
   std::string claimant() const {
-    const std::string& engine = results_.target.engine;
+    const std::string& engine = target_.engine;
     return flags_.claims_of.empty() ? engine.substr(0, engine.find(':')) : flags_.claims_of;
   }
 
   bool is_claimed(const SupportClaims& claims) const {
     const auto found = claims.find(claimant());
-    return found != claims.end() && found->second.contains(results_.target.arch);
+    return found != claims.end() && found->second.contains(target_.arch);
   }
 
   std::string replay_flags() const {
@@ -132,42 +187,72 @@ class Checker {
     if (flags_.older_left_bound) text += " --older-left-bound";
     if (flags_.expect_rejection) text += " --expect-rejection";
     if (flags_.whole) text += " --whole";
+    if (!flags_.known.empty()) text += " --known " + shell_word(flags_.known);
     return text;
   }
 
   void record(const std::string& label, const Outcome& outcome, const std::vector<std::string>& notes) {
-    cases_.push_back({{"case", label},
-                      {"verdict", name_of(outcome.verdict)},
-                      {"kernels", outcome.kernels},
-                      {"cause", outcome.cause},
-                      {"reason", outcome.reason},
-                      {"sampled", outcome.sampled},
-                      {"worst_ratio", json_number(outcome.worst_ratio)},
-                      {"notes", notes}});
+    const Checked& checked = outcome.checked;
+    Json json = {{"case", label},
+                 {"verdict", name_of(outcome.verdict)},
+                 {"kernels", Json::array()},
+                 {"cause", outcome.cause},
+                 {"reason", outcome.reason},
+                 {"sampled", checked.sampled},
+                 {"worst_ratio", json_number(outcome.worst_ratio)},
+                 {"checked", checked_to_json(checked)},
+                 {"notes", notes}};
+    for (const RoutedKernel& kernel : outcome.kernels) json["kernels"].push_back(kernel.name);
+    cases_.push_back(std::move(json));
   }
 
   static void print(const std::string& label, const Outcome& outcome, const std::vector<std::string>& notes) {
     std::string line = label;
     if (outcome.verdict == Verdict::Pass && !outcome.kernels.empty()) {
-      line += fmt::format(": {}, at most {:.0f}% of the bound", outcome.kernels.front(), 100 * outcome.worst_ratio);
+      line +=
+          fmt::format(": {}, at most {:.0f}% of the bound", outcome.kernels.front().name, 100 * outcome.worst_ratio);
     } else if (outcome.verdict == Verdict::Declined) {
       line += fmt::format(": [{}] {}", outcome.cause, outcome.reason);
-    } else if (!is_judged(outcome.verdict)) {
+    } else if (!outcome.reason.empty()) {
       // An error from a reader starts with its file already.
       line = outcome.reason.starts_with(label) ? outcome.reason : fmt::format("{}: {}", label, outcome.reason);
     }
-    if (outcome.sampled) line += " (a sample of the rows; --whole runs all)";
-    for (const std::string& note : notes) line += "\n  note: " + note;
-    fmt::print("{:<9}{}\n", name_of(outcome.verdict), printable(line));
+    if (outcome.checked.sampled) line += " (a sample of the rows; --whole runs all)";
+    fmt::print("{:<9}{}\n", name_of(outcome.verdict), one_line(line));
+    for (const std::string& note : notes) fmt::print("  note: {}\n", one_line(note));
+  }
+
+  // One missing wait can show at a hundred instructions, and the first stands for them.
+  static void print(const std::vector<ShownFinding>& findings) {
+    for (auto first = findings.begin(); first != findings.end(); ++first) {
+      const auto is_alike = [&](const ShownFinding& other) {
+        const Finding& a = first->finding;
+        const Finding& b = other.finding;
+        return other.id == first->id &&
+               (first->known || (a.is_at_instruction() && b.is_at_instruction() &&
+                                 std::tie(a.verdict, a.kind, a.kernel) == std::tie(b.verdict, b.kind, b.kernel)));
+      };
+      if (std::any_of(findings.begin(), first, is_alike)) continue;
+      ShownFinding shown = *first;
+      shown.instructions = std::count_if(first, findings.end(), is_alike);
+      const std::string known = fmt::format("known {} ({})", shown.id, name_of(shown.finding.kind));
+      fmt::print("{}", indented(shown.known ? known + (shown.note.empty() ? "" : ": " + one_line(shown.note))
+                                            : describe(shown),
+                                "  "));
+    }
   }
 
   const CheckFlags& flags_;
   Stopwatch clock_;
-  Results results_;
+  Target target_;
   Runner runner_;
+  Triage triage_;
+  Results results_;
   Options options_;
   Scrutiny scrutiny_;
   Progress progress_;
+  std::set<std::string> claimants_;
+  bool is_complete_ = true;
   Json cases_ = Json::array();
 };
 
@@ -183,6 +268,7 @@ void declare_check(Command& root) {
   flags->target.declare(command);
   command.option("--seed", flags->seed, 0, INT64_MAX, "Other inputs, for cases that store none");
   command.option("--claims-of", flags->claims_of, "The engine's name in support.json (default: its name here)");
+  command.option("--known", flags->known, "A file of known causes; only other findings count, hazards included");
   command.flag("--older-left-bound", flags->older_left_bound, "In hipDNN's files, left_bound L keeps L+1 keys");
   command.flag("--expect-rejection", flags->expect_rejection, "The graphs are invalid on purpose and must be refused");
   command.flag("--quick", flags->quick, "One run a case: no race or initialisation checks, no other schedules");

@@ -12,8 +12,6 @@ void declare_fuzz(Command& root);
 void declare_merge(Command& root);
 void declare_report(Command& root);
 void declare_route(Command& root);
-
-// Starts this program as one of a campaign's workers.
-std::vector<std::string> worker_command();
+void declare_shrink(Command& root);
 
 }  // namespace attest::cli

@@ -65,15 +65,15 @@ CampaignSettings settings_of(const FuzzFlags& flags) {
 
 Exit run_fuzz(const FuzzFlags& flags) {
   if (!flags.cases && flags.time.empty()) throw InputError("fuzz: give --cases N or --time, such as --time 60s");
-  const Requirements requirements = flags.gate.requirements();
   Progress progress;
   CampaignRun run{.cases = flags.cases,
                   .max_findings = flags.max_findings,
-                  .hazards_count = flags.gate.strict,
+                  .strict = flags.gate.strict,
                   .resume = flags.resume,
                   .known_path = flags.known,
+                  .requirements = flags.gate.requirements(),
                   .corpus_path = flags.corpus,
-                  .worker_command = worker_command(),
+                  .worker_command = {"/proc/self/exe", kWorkerCommand},
                   .jobs = flags.target.jobs()};
   if (!flags.time.empty()) run.seconds = parse_duration("--time", flags.time);
   run.on_progress = [&](const Campaign& campaign) {
@@ -88,15 +88,10 @@ Exit run_fuzz(const FuzzFlags& flags) {
   CampaignFolder folder(flags.out);
   const Campaign campaign = run_campaign(settings_of(flags), parse_shard(flags.shard), run, folder);
   progress.clear();
-  const Exit status = flags.gate.conclude(report_of(campaign, folder, requirements));
-  if (interrupted == 0) return status;
-  fmt::print(stderr, "attest: interrupted; add --resume to carry on\n");
-  return worst_of(status, Exit::Unjudged);
+  return flags.gate.conclude(report_of(campaign, folder));
 }
 
 }  // namespace
-
-std::vector<std::string> worker_command() { return {"/proc/self/exe", kWorkerCommand}; }
 
 void declare_fuzz(Command& root) {
   const auto flags = std::make_shared<FuzzFlags>();
@@ -114,7 +109,7 @@ void declare_fuzz(Command& root) {
   command.option("--shard", flags->shard, "I/N: run every Nth case, from case I; I counts from 0");
   command.flag("--resume", flags->resume, "Carry on with the campaign in the folder, if there is one");
   command.flag("--invalid", flags->invalid, "Also send graphs that break one rule; the engine must refuse them");
-  command.option("--known", flags->known, "An earlier campaign's known.json; only other findings count as new");
+  command.option("--known", flags->known, "A file of known causes; only other findings count, hazards included");
   command.flag("--guidance", flags->guidance, "Breed cases from those that reached new blocks or pairs of features");
   command.flag("--no-guidance", flags->no_guidance, "Draw each case from its number alone (default)");
   command.option("--corpus", flags->corpus, "Guide, keeping the corpus in this file from run to run");

@@ -23,6 +23,7 @@ int main(int argc, char** argv) {
   using namespace attest::cli;
   return Command::main(argc, argv, kDescription, kFooter, [](Command& root) {
     declare_check(root);
+    declare_shrink(root);
     declare_fuzz(root);
     declare_merge(root);
     declare_report(root);

@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include "attest/fuzz/triage/known.hpp"
 #include "attest/reference/support/files.hpp"
 #include "campaign_summary.hpp"
 #include "commands.hpp"
@@ -17,12 +16,14 @@ struct ReportFlags {
 
 Exit run_report(const ReportFlags& flags) {
   const CampaignFolder folder(flags.folder);
-  const reports::CampaignReport report = report_of(folder.load(), folder, flags.gate.requirements());
+  Campaign campaign = folder.load();
+  if (const auto requirements = flags.gate.requirements()) campaign.requirements = *requirements;
+  const reports::CampaignReport report = report_of(std::move(campaign), folder);
   write_file(folder.path() / "report.html", reports::campaign_html(report));
   write_file(folder.path() / "report.md", reports::campaign_markdown(report));
   write_file(folder.path() / "junit.xml", reports::campaign_junit(report, flags.gate.strict));
-  // A campaign that was killed has not written this yet.
-  if (!std::filesystem::exists(folder.known_path())) save_known(report.campaign, folder);
+  // A campaign that was killed has not written this yet. Before version 3, its absence is all that says so.
+  if (!std::filesystem::exists(folder.known_path()) && !report.campaign.is_older) folder.save_causes(report.campaign);
   fmt::print(stderr, "attest: wrote report.html, report.md and junit.xml in {}\n", printable(flags.folder));
   if (!flags.kernels || flags.gate.json) return flags.gate.conclude(report);
   fmt::print("{}\n{}\n", printable(reports::markdown_table(reports::kernel_table(report.campaign))),

@@ -1,41 +1,32 @@
-// What `check` and `fuzz` print, and the status with which they end.
+// What `check`, `shrink` and `fuzz` print, and the status with which they end.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "attest/fuzz/runner/outcome.hpp"
-#include "attest/fuzz/runner/target.hpp"
-#include "attest/reference/support/json.hpp"
 #include "command.hpp"
+#include "reports/shown_finding.hpp"
 
 namespace attest::cli {
 
-struct ShownFinding {
-  Finding finding;
-  std::string case_path;
-  std::string shape;
-  std::string replay;      // the command
-  std::string gpu_replay;  // for a finding of the executor
-  int64_t cases = 1;
-};
-
 struct Results {
-  Target target;
+  reports::Venue venue;
   Counts counts;
   Seconds seconds;
   double wall_seconds = 0;
-  std::vector<ShownFinding> findings;
+  std::vector<reports::ShownFinding> findings;
 };
 
-std::string describe(const ShownFinding& shown);
-// Empty unless the executor ran the kernel.
-std::string gpu_replay_command(const Finding& finding, const std::string& case_path, Target target,
-                               const std::string& flags);
+// The finding on that case, with the commands that replay it. Each of the `flags` starts with a space.
+reports::ShownFinding show(const Finding& finding, const std::string& case_path, const Case& spec,
+                           const reports::Venue& venue, std::string flags = "");
+
+std::string describe(const reports::ShownFinding& shown);
 std::string closing_line(const Results& results);
 Json results_to_json(const Results& results);
 
-// The status where there is no finding. Having judged nothing is never clean.
-Exit status_of_judging(const Counts& counts);
+// A new hazard counts only if `hazards_count`. Having judged nothing is never clean.
+Exit status_of(const Results& results, bool hazards_count, bool is_complete);
 
 }  // namespace attest::cli

@@ -3,10 +3,11 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "attest/bundles/sources/case_source.hpp"
-#include "attest/fuzz/routing/record/json_string.hpp"
+#include "attest/fuzz/triage/known.hpp"
 #include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
@@ -48,7 +49,9 @@ struct DiffFlags : SweepFlags {
   std::string base;
   std::string head;
   std::string device = "cpu";
-  std::string time = "30s";
+  std::string time;
+  std::optional<int64_t> cases;
+  std::string known;
   std::string approvals;
   bool expect_identical = false;
 };
@@ -117,7 +120,22 @@ std::vector<OptionSpec> common_options(const std::vector<routing::EngineSource>&
 SpacePointer choose_space(const SweepFlags& flags, const std::vector<routing::EngineSource>& sources,
                           const std::vector<std::string>& archs) {
   if (!flags.space.empty()) return load_space(flags.space, flags.threads());
-  return std::make_shared<const RequestSpace>(routing::default_space(common_options(sources, archs)));
+  const std::vector<OptionSpec> options = common_options(sources, archs);
+  std::vector<KernelProfile> profiles;
+  for (const routing::EngineSource& source : sources) {
+    for (const std::string& arch : archs) {
+      for (KernelProfile& profile : source(arch)->profiles()) {
+        // A value that one side would refuse as bad usage is left to the kernel's campaign.
+        const auto is_common = [&](const auto& setting) {
+          const auto option = std::ranges::find(options, setting.first, &OptionSpec::name);
+          return option == options.end() || option->values.empty() ||
+                 std::ranges::count(option->values, setting.second) > 0;
+        };
+        if (std::ranges::all_of(profile.options, is_common)) profiles.push_back(std::move(profile));
+      }
+    }
+  }
+  return std::make_shared<const RequestSpace>(routing::default_space(options, profiles));
 }
 
 Exit run_record(const RecordFlags& flags) {
@@ -125,27 +143,28 @@ Exit run_record(const RecordFlags& flags) {
   const std::vector<std::string> archs = parse_archs(flags.archs);
   const routing::EngineSource engines = engines_named(name);
   const Record record = record_routes(name, engines, archs, choose_space(flags, {engines}, archs), flags.threads());
-  routing::save_record(flags.out, record);
-
-  std::array<int64_t, 4> counts{};
+  routing::save_record(flags.out, record, flags.threads());
+  std::array<int64_t, 5> counts{};
+  bool serves_everywhere = true;
   for (const routing::Sweep& sweep : record.sweeps) {
+    if (sweep.served() == 0) fmt::print(stderr, "attest: no request is served on {}\n", one_line(sweep.arch));
+    serves_everywhere = serves_everywhere && sweep.served() > 0;
     for (const Answer& answer : sweep.answers) {
-      if (++counts[static_cast<size_t>(answer.kind)] > 1 || answer.kind != Answer::Kind::Failed) continue;
+      if (++counts[static_cast<size_t>(answer.kind)] > 1 || answer.kind < Answer::Kind::Failed) continue;
       const std::string request = record.space->label(&answer - sweep.answers.data());
-      fmt::print(stderr, "{}\n",
-                 printable(fmt::format("first failure: {} {}: {}", sweep.arch, request, answer.detail)));
+      fmt::print(stderr, "{}\n", one_line(fmt::format("first failure: {} {}: {}", sweep.arch, request, answer.detail)));
     }
   }
-  const auto [invalid, routed, declined, failed] = counts;
+  const auto [invalid, routed, declined, failed, unjudged] = counts;
   if (flags.json) {
-    fmt::print(R"({{"record": {}, "counts": {{"routed": {}, "declined": {}, "failed": {}, "invalid": {}}}}})"
-               "\n",
-               routing::json_string(flags.out), routed, declined, failed, invalid);
+    const Json json = {
+        {"routed", routed}, {"declined", declined}, {"failed", failed}, {"invalid", invalid}, {"unjudged", unjudged}};
+    fmt::print("{}", pretty_json({{"record", flags.out}, {"counts", json}}));
   } else {
-    fmt::print("{}: {} routed, {} declined, {} failed, {} invalid\n", printable(flags.out), routed, declined, failed,
-               invalid);
+    fmt::print("{}: {} routed, {} declined, {} failed, {} invalid, {} unjudged\n", one_line(flags.out), routed,
+               declined, failed, invalid, unjudged);
   }
-  return failed > 0 ? Exit::Finding : Exit::Clean;
+  return failed > 0 ? Exit::Finding : unjudged > 0 || !serves_everywhere ? Exit::Unjudged : Exit::Clean;
 }
 
 // A record from a file, or an engine that has yet to be recorded.
@@ -187,8 +206,8 @@ void complete_records(const DiffFlags& flags, Side& base, Side& head) {
 reports::SavedWitness save_witness(const routing::Group& group, const fs::path& path, const Side& base,
                                    const Side& head, const std::string& device) {
   using routing::Standing;
-  if (!group.witness || !group.witness->has_request()) return {};
-  save_case(path, group.witness->shown());
+  if (!group.witness || !group.witness->spec) return {};
+  save_case(path, *group.witness->spec);
   // The side that is wrong, else one that is right.
   for (const Standing standing : {Standing::Wrong, Standing::Right}) {
     const Side* side = group.witness->head.standing == standing   ? &head
@@ -222,22 +241,28 @@ void check_device_name(const std::string& device) {
 }
 
 Exit run_diff(const DiffFlags& flags) {
-  routing::DiffSettings settings{flags.device, flags.threads(), parse_duration("--time", flags.time),
-                                 flags.expect_identical};
+  routing::DiffSettings settings{.device = flags.device,
+                                 .threads = flags.threads(),
+                                 .expect_identical = flags.expect_identical,
+                                 .archs_were_named = !flags.archs.empty()};
+  if (flags.cases) settings.cases = *flags.cases;
+  if (!flags.time.empty()) settings.seconds = parse_duration("--time", flags.time);
+  if (!flags.known.empty()) settings.known = load_known(flags.known);
   if (!flags.approvals.empty()) settings.approvals = routing::read_approvals(JsonField::load(flags.approvals));
-  settings.progress = [](const std::string& line) { fmt::print(stderr, "{}\n", printable(line)); };
+  settings.progress = [](const std::string& line) { fmt::print(stderr, "{}\n", one_line(line)); };
   check_device_name(flags.device);
   if (!flags.out.empty()) fs::create_directories(flags.out);
   Side base(flags.base, flags.threads());
   Side head(flags.head, flags.threads());
+  if (base.record || head.record) settings.archs_were_named = true;
   complete_records(flags, base, head);
 
   reports::RouteReport report{base.name, head.name, flags.device,
                               diff_routes({*base.record, base.engines}, {*head.record, head.engines}, settings)};
   report.witnesses.resize(report.diff.groups.size());
   if (!flags.out.empty()) write_reports(flags.out, report, base, head);
-  fmt::print("{}", flags.json ? reports::route_json(report) : printable(reports::route_text(report)));
-  return report.diff.blocked() ? Exit::Finding : Exit::Clean;
+  fmt::print("{}", flags.json ? reports::route_json(report) : reports::route_text(report));
+  return report.diff.blocked() ? Exit::Finding : report.diff.is_incomplete() ? Exit::Unjudged : Exit::Clean;
 }
 
 }  // namespace
@@ -261,7 +286,9 @@ void declare_route(Command& root) {
   diff.option("--base", diffing->base, "Before the change: an engine or a record", Need::Required);
   diff.option("--head", diffing->head, "After the change: an engine or a record", Need::Required);
   diff.option("--device", diffing->device, "Where witnesses run (default: cpu, the executor)");
-  diff.option("--time", diffing->time, "For fuzzing changed binaries, in all (default: 30s)");
+  diff.option("--cases", diffing->cases, 1, 1 << 30, "The evidence that a changed kernel needs (default: 1000)");
+  diff.option("--time", diffing->time, "Stop fuzzing after this long; what then lacks evidence is unverified");
+  diff.option("--known", diffing->known, "Known causes, which excuse what comes with a kernel that base did not use");
   diff.option("--approvals", diffing->approvals, "A file of accepted changes, with reasons");
   diff.flag("--expect-identical", diffing->expect_identical, "Block every change but one of wording");
   diff.option("--out", diffing->out, "A folder for report.md, report.json, junit.xml and the witnesses");

@@ -14,8 +14,8 @@ namespace attest::cli {
 
 void TargetFlags::declare(Command& command) {
   command.option("--engine", engine_, "What to test (default: aiter if $AITER_ASM_DIR is set, else builtin)");
-  command.option("--arch", arch_, "gfx942, gfx950 or sm_90 (default: the GPU's, else gfx942)");
-  command.option("--device", device_, "hip, cuda, or cpu, the executor (default: a GPU that can run the engine)");
+  command.option("--arch", arch_, "gfx942, gfx950 or sm_90 (default: the device's; gfx942 on the executor)");
+  command.option("--device", device_, "hip, cuda, or cpu, the executor (default: cpu; cuda for NVIDIA's engines)");
   command.option("--oracle", oracle_, "cpu (default), or gpu: the reference looks at every row of a large case");
   command.option("--option", options_, "An engine option as K=V; may be repeated");
   command.option("--jobs", jobs_, 1, 4096, "Cores to use (default: all)");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <ranges>
 
 #include "attest/reference/support/error.hpp"
 
@@ -30,10 +31,13 @@ double parse_duration(std::string_view flag, const std::string& text) {
 
 std::string printable(std::string_view text) {
   std::string safe;
-  for (const unsigned char byte : text) {
-    safe += (byte < 0x20 && byte != '\n') || byte == 0x7F ? fmt::format("\\x{:02x}", byte) : std::string(1, byte);
+  for (const auto line : std::views::split(text, '\n')) {
+    const std::string_view words(line.begin(), line.end());
+    // GitHub's runners take a line that starts so, after any blanks, for a command.
+    const bool is_command = words.substr(std::min(words.find_first_not_of(' '), words.size())).starts_with("::");
+    safe += (is_command ? "\\x0a" : "") + one_line(words) + '\n';
   }
-  return safe;
+  return safe.substr(0, safe.size() - (safe.empty() ? 0 : 1));
 }
 
 std::string shell_word(std::string_view text) {

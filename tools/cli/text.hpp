@@ -6,7 +6,11 @@
 #include <string>
 #include <string_view>
 
+#include "reports/escape.hpp"
+
 namespace attest::cli {
+
+using reports::one_line;
 
 std::optional<int64_t> parse_integer(std::string_view text);
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
-#include "attest/reference/support/files.hpp"
+#include "attest/reference/cases/case_json.hpp"
 #include "campaign_report.hpp"
 
 namespace attest::reports {
@@ -12,44 +13,37 @@ std::string without_drawing(const Finding& finding) {
                                               : finding.detail;
 }
 
-void add_finding(HtmlPage& page, const Cluster& cluster) {
-  const FindingGroup& group = cluster.first->group;
-  const Finding& finding = group.finding;
+void add_finding(HtmlPage& page, const ShownFinding& shown, const Case& example) {
+  const Finding& finding = shown.finding;
   const bool fails = finding.verdict == Verdict::Fail;
-  const std::string others = cluster.others.empty() ? "" : fmt::format(", and {} more like it", cluster.others.size());
-  page.begin_card(fails ? Tone::Bad : Tone::Warning, name_of(finding.verdict), title_of(finding) + others,
-                  fails && !group.known);
+  page.begin_card(fails ? Tone::Bad : Tone::Warning, name_of(finding.verdict), title_of(shown), fails && !shown.known);
   page.paragraph(finding.summary);
   if (!finding.detail.empty()) page.code(without_drawing(finding));
   page.pictures(finding.pictures);
-  std::vector<std::pair<std::string, std::string>> facts{{"case", describe_case(group)},
-                                                         {"cases like it", std::to_string(group.cases)}};
-  if (!group.note.empty()) facts.emplace_back("note", group.note);
+  std::vector<std::pair<std::string, std::string>> facts = facts_of(shown);
+  facts.emplace_back("cases like it", std::to_string(shown.cases));
   page.facts(facts);
-  page.code(cluster.first->replay);
-  if (!cluster.first->gpu_replay.empty())
-    page.folded_code(fmt::format("This was {}. To try it on a GPU", kExecutorNotice), cluster.first->gpu_replay);
-  page.folded_code("The case file", read_file(cluster.first->case_path));
-  for (const ReportedFinding* other : cluster.others) {
-    page.folded_code(other->group.finding.kernel, fmt::format("{}\n{}\n{}", other->group.finding.summary, other->replay,
-                                                              read_file(other->case_path)));
-  }
+  page.code(shown.replay);
+  if (!shown.gpu_replay.empty())
+    page.folded_code(fmt::format("This was {}. To try it on a GPU", kExecutorNotice), shown.gpu_replay);
+  if (shown.kernels.size() > 1) page.folded_code("The kernels", fmt::format("{}", fmt::join(shown.kernels, "\n")));
+  page.folded_code("The case file", pretty_json(case_to_json(example)));
   page.end_card();
 }
 
 void add_findings(HtmlPage& page, const CampaignReport& report, bool known) {
   bool has_heading = false;
-  for (const Cluster& cluster : clusters_of(report)) {
-    if (cluster.first->group.known != known) continue;
+  for (const ShownFinding& shown : report.findings) {
+    if (shown.known != known) continue;
     if (!std::exchange(has_heading, true)) page.heading(known ? "Known findings" : "New findings");
-    add_finding(page, cluster);
+    add_finding(page, shown, report.campaign.findings.at(shown.id).example);
   }
 }
 
 void add_gaps(HtmlPage& page, const CampaignReport& report) {
   if (report.unmet.empty() && report.campaign.unjudged.empty()) return;
   page.heading("Not judged");
-  for (const std::string& sentence : report.unmet) page.paragraph("Required: " + sentence);
+  for (const std::string& sentence : report.unmet) page.paragraph("Not done: " + sentence);
   Table table{{"cases", "reason", "first case"}};
   for (const auto& [id, tally] : report.campaign.unjudged) {
     table.rows.push_back({std::to_string(tally.cases), tally.example, report.unjudged_paths.at(table.rows.size())});
@@ -57,12 +51,11 @@ void add_gaps(HtmlPage& page, const CampaignReport& report) {
   if (!table.rows.empty()) page.table(table);
 }
 
-void add_fixed(HtmlPage& page, const Campaign& campaign) {
-  if (campaign.fixed.empty()) return;
-  page.heading("Fixed");
-  Table table{{"finding", "its case, which now passes", "note"}};
-  for (const FindingGroup& group : campaign.fixed)
-    table.rows.push_back({title_of(group.finding), describe_case(group), group.note});
+void add_causes(HtmlPage& page, std::string_view heading, const std::vector<const Cause*>& causes) {
+  if (causes.empty()) return;
+  page.heading(heading);
+  Table table{{"cause", "trigger", "note"}};
+  for (const Cause* cause : causes) table.rows.push_back({cause->id, describe_triggers(*cause), cause->note});
   page.table(table);
 }
 
@@ -78,7 +71,7 @@ void add_coverage(HtmlPage& page, const Campaign& campaign) {
   }
   page.bars(features);
 
-  if (!campaign.declines.empty()) {
+  if (!campaign.declines.empty() || !campaign.redrawn.empty()) {
     page.heading("Declines");
     page.table(decline_table(campaign));
   }
@@ -99,8 +92,9 @@ std::string campaign_html(const CampaignReport& report) {
   page.banner(tone_of(report), headline(report));
   add_findings(page, report, false);
   add_gaps(page, report);
-  add_fixed(page, report.campaign);
+  add_causes(page, "Fixed", report.campaign.fixed());
   add_findings(page, report, true);
+  add_causes(page, "Known, and not tried", report.campaign.not_tried());
   add_coverage(page, report.campaign);
   return std::move(page).finish();
 }

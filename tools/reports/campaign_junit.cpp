@@ -9,16 +9,16 @@ std::string campaign_junit(const CampaignReport& report, bool strict) {
   using enum JunitCase::Result;
   const Campaign& campaign = report.campaign;
   std::vector<JunitCase> cases;
-  for (const ReportedFinding& reported : report.findings) {
-    const Finding& finding = reported.group.finding;
-    const bool blocks = !reported.group.known && (finding.verdict == Verdict::Fail || strict);
-    cases.push_back(
-        {finding.kernel, reported.group.id, blocks ? Failure : Skipped,
-         fmt::format("{} {}: {}", reported.group.known ? "known" : "new", name_of(finding.verdict), finding.summary),
-         fmt::format("{}case: {}\nreplay: {}\n{}", finding.detail, describe_case(reported.group), reported.replay,
-                     reported.gpu_replay.empty()
-                         ? ""
-                         : fmt::format("{}; on a GPU: {}", kExecutorNotice, reported.gpu_replay))});
+  for (const ShownFinding& shown : report.findings) {
+    const Finding& finding = shown.finding;
+    const bool blocks = !shown.known && (finding.verdict == Verdict::Fail || strict || campaign.known);
+    std::string text = finding.detail;
+    for (const auto& [name, value] : facts_of(shown)) text += fmt::format("{}: {}\n", name, value);
+    text += fmt::format("replay: {}\n", shown.replay);
+    if (!shown.gpu_replay.empty()) text += fmt::format("{}; on a GPU: {}", kExecutorNotice, shown.gpu_replay);
+    cases.push_back({finding.kernel, shown.id, blocks ? Failure : Skipped,
+                     fmt::format("{} {}: {}", shown.known ? "known" : "new", name_of(finding.verdict), finding.summary),
+                     text});
   }
   for (const auto& [id, tally] : campaign.unjudged) cases.push_back({"unjudged", id, Error, tally.example});
   for (const std::string& sentence : report.unmet) cases.push_back({"required", sentence, Error, sentence});

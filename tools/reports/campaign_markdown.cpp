@@ -16,25 +16,30 @@ std::string cell(const std::string& text) {
   return text.find_first_not_of("0123456789%") == std::string::npos ? text : code(text);
 }
 
-std::string describe(const Cluster& cluster) {
-  const FindingGroup& group = cluster.first->group;
-  std::string text = fmt::format("- **{}** {}", name_of(group.finding.verdict), code(title_of(group.finding)));
-  if (!cluster.others.empty()) text += fmt::format(", and {} more like it", cluster.others.size());
-  text += fmt::format("\n  - {}\n  - case: {}\n  - replay: {}\n", code(group.finding.summary),
-                      code(describe_case(group)), markdown_code(cluster.first->replay));
-  const std::string& on_gpu = cluster.first->gpu_replay;
-  return on_gpu.empty() ? text : text + fmt::format("  - {}; on a GPU: {}\n", kExecutorNotice, markdown_code(on_gpu));
+std::string item_for(const ShownFinding& shown) {
+  std::string text = fmt::format("- **{}** {}\n  - {}\n", name_of(shown.finding.verdict), code(title_of(shown)),
+                                 code(shown.finding.summary));
+  for (const auto& [name, value] : facts_of(shown)) text += fmt::format("  - {}: {}\n", name, code(value));
+  text += fmt::format("  - replay: {}\n", markdown_code(shown.replay));
+  return shown.gpu_replay.empty()
+             ? text
+             : text + fmt::format("  - {}; on a GPU: {}\n", kExecutorNotice, markdown_code(shown.gpu_replay));
 }
 
 std::string describe_new(const CampaignReport& report) {
-  std::vector<Cluster> clusters = clusters_of(report);
-  std::erase_if(clusters, [](const Cluster& cluster) { return cluster.first->group.known; });
-  if (clusters.empty()) return "";
+  const size_t count = std::ranges::count(report.findings, false, &ShownFinding::known);
+  if (count == 0) return "";
   std::string text = "\n### New findings\n\n";
-  for (size_t index = 0; index < std::min(clusters.size(), kMaxFindings); ++index) text += describe(clusters[index]);
-  if (clusters.size() > kMaxFindings)
-    text += fmt::format("- {} more are in report.html\n", clusters.size() - kMaxFindings);
+  for (size_t index = 0; index < std::min(count, kMaxFindings); ++index) text += item_for(report.findings[index]);
+  if (count > kMaxFindings) text += fmt::format("- {} more are in report.html\n", count - kMaxFindings);
   return text;
+}
+
+std::vector<std::string> describe_each(const std::vector<const Cause*>& causes) {
+  std::vector<std::string> items;
+  items.reserve(causes.size());
+  for (const Cause* cause : causes) items.push_back(describe(*cause));
+  return items;
 }
 
 std::string list(std::string_view title, const std::vector<std::string>& items) {
@@ -61,14 +66,12 @@ std::string campaign_markdown(const CampaignReport& report) {
   std::vector<std::string> gaps = report.unmet;
   for (const auto& [id, tally] : campaign.unjudged)
     gaps.push_back(fmt::format("{} cases: {}", tally.cases, tally.example));
-  std::vector<std::string> fixed;
-  fixed.reserve(campaign.fixed.size());
-  for (const FindingGroup& group : campaign.fixed) fixed.push_back(title_of(group.finding));
-
   std::string text = fmt::format("## attest: {}\n\n- {}\n- {}\n", headline(report), code(describe_run(campaign)),
                                  describe_reach(campaign));
-  text += describe_new(report) + list("Not judged", gaps) + list("Fixed", fixed);
-  return campaign.declines.empty() ? text : text + "\n### Declines\n\n" + markdown_table(decline_table(campaign));
+  text += describe_new(report) + list("Not judged", gaps) + list("Fixed", describe_each(campaign.fixed())) +
+          list("Known, and not tried", describe_each(campaign.not_tried()));
+  const Table declines = decline_table(campaign);
+  return declines.rows.empty() ? text : text + "\n### Declines\n\n" + markdown_table(declines);
 }
 
 }  // namespace attest::reports

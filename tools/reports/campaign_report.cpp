@@ -9,11 +9,6 @@
 namespace attest::reports {
 namespace {
 
-bool looks_alike(const FindingGroup& a, const FindingGroup& b) {
-  return a.known == b.known && a.finding.verdict == b.finding.verdict && a.finding.kind == b.finding.kind &&
-         a.needs == b.needs && a.finding.kernel != b.finding.kernel;
-}
-
 bool is_incomplete(const CampaignReport& report) {
   const Counts& counts = report.campaign.counts;
   return !report.unmet.empty() || counts[Verdict::Unjudged] > 0 || counts.judged() == 0;
@@ -27,19 +22,8 @@ std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); 
 
 }  // namespace
 
-std::vector<Cluster> clusters_of(const CampaignReport& report) {
-  std::vector<Cluster> clusters;
-  for (const ReportedFinding& finding : report.findings) {
-    const auto alike = std::find_if(clusters.begin(), clusters.end(), [&](const Cluster& cluster) {
-      return looks_alike(cluster.first->group, finding.group);
-    });
-    if (alike == clusters.end()) {
-      clusters.push_back({&finding});
-    } else {
-      alike->others.push_back(&finding);
-    }
-  }
-  return clusters;
+Venue venue_of(const Campaign& campaign) {
+  return {campaign.settings.target, campaign.library, campaign.computes_outputs};
 }
 
 std::string headline(const CampaignReport& report) {
@@ -50,7 +34,8 @@ std::string headline(const CampaignReport& report) {
   std::string text = failures == 0 ? "No new failure" : counted(failures, "new failure");
   if (hazards > 0) text += ", " + counted(hazards, "new hazard");
   if (known > 0) text += fmt::format(", {} known", known);
-  if (!campaign.fixed.empty()) text += fmt::format(", {} fixed", campaign.fixed.size());
+  if (const size_t fixed = campaign.fixed().size()) text += fmt::format(", {} fixed", fixed);
+  if (const size_t untried = campaign.not_tried().size()) text += fmt::format(", {} not tried", untried);
   return is_incomplete(report) ? text + "; not everything was judged" : text;
 }
 
@@ -60,9 +45,7 @@ Tone tone_of(const CampaignReport& report) {
 }
 
 std::string describe_run(const Campaign& campaign) {
-  const Target& target = campaign.settings.target;
-  return fmt::format("{} for {} on {}{}, seed {}, {:.0f} s: {}", target.engine, target.arch, target.device,
-                     target.device == "cpu" ? " (the executor)" : "", campaign.settings.generator.seed,
+  return fmt::format("{}, seed {}, {:.0f} s: {}", describe(venue_of(campaign)), campaign.settings.generator.seed,
                      campaign.wall_seconds, describe_counts(campaign.counts));
 }
 
@@ -74,9 +57,11 @@ std::string describe_reach(const Campaign& campaign) {
     if (!tally.coverage.empty()) shares.push_back(share_covered(tally.coverage));
   }
   std::sort(shares.begin(), shares.end());
-  return fmt::format("judged {} cases on {} of {} kernels; {} cases span three or more key tiles{}",
-                     campaign.counts.judged(), reached, campaign.kernels.size(), campaign.long_cases,
-                     shares.empty() ? "" : "; median block coverage " + percent(shares[(shares.size() - 1) / 2]));
+  return fmt::format(
+      "judged {} cases on {} of {} kernels; {} cases span three or more key tiles{}{}", campaign.counts.judged(),
+      reached, campaign.kernels.size(), campaign.long_cases,
+      campaign.sampled_cases > 0 ? fmt::format("; {} were judged on a sample of rows", campaign.sampled_cases) : "",
+      shares.empty() ? "" : "; median block coverage " + percent(shares[(shares.size() - 1) / 2]));
 }
 
 std::string describe_counts(const Counts& counts) {
@@ -84,20 +69,17 @@ std::string describe_counts(const Counts& counts) {
   for (const Verdict verdict : {Verdict::Hazard, Verdict::Declined, Verdict::Invalid, Verdict::Unjudged}) {
     if (counts[verdict] > 0) text += fmt::format(", {} {}", counts[verdict], name_of(verdict));
   }
-  return text;
+  return counts.vacuous > 0 ? fmt::format("{}, {} vacuous", text, counts.vacuous) : text;
 }
 
-std::string describe_case(const FindingGroup& group) {
-  return group.needs.empty() ? group.shape : fmt::format("{}; needs {}", group.shape, fmt::join(group.needs, ", "));
-}
-
-std::string title_of(const Finding& finding) { return fmt::format("{} in {}", name_of(finding.kind), finding.kernel); }
+std::string describe(const Cause& cause) { return cause.note.empty() ? cause.id : cause.id + ": " + cause.note; }
 
 Table kernel_table(const Campaign& campaign) {
   Table table{{"kernel", "judged", "pass", "hazard", "fail", "blocks", "of bound", "not reached because"}};
   for (const auto& [name, tally] : campaign.kernels) {
     const Counts& counts = tally.counts;
-    const std::string_view reason = counts[Verdict::Unjudged] > 0 ? "its cases are unjudged" : "no case has gone to it";
+    const std::string_view reason =
+        counts[Verdict::Unjudged] + counts.vacuous > 0 ? "its cases are unjudged" : "no case has gone to it";
     table.rows.push_back({name, fmt::to_string(counts.judged()), fmt::to_string(counts[Verdict::Pass]),
                           fmt::to_string(counts[Verdict::Hazard]), fmt::to_string(counts[Verdict::Fail]),
                           tally.coverage.empty() ? "" : percent(share_covered(tally.coverage)),
@@ -109,9 +91,13 @@ Table kernel_table(const Campaign& campaign) {
 }
 
 Table decline_table(const Campaign& campaign) {
-  Table table{{"cause", "cases", "example"}};
-  for (const auto& [cause, tally] : campaign.declines)
-    table.rows.push_back({cause, fmt::to_string(tally.cases), tally.example});
+  Table table{{"cause", "cases", "drawn again", "example"}};
+  std::map<std::string, ReasonTally> declines = campaign.declines;
+  for (const auto& [cause, graphs] : campaign.redrawn) declines.try_emplace(cause);
+  for (const auto& [cause, tally] : declines) {
+    const int64_t redrawn = campaign.redrawn.contains(cause) ? campaign.redrawn.at(cause) : 0;
+    table.rows.push_back({cause, fmt::to_string(tally.cases), fmt::to_string(redrawn), tally.example});
+  }
   return table;
 }
 

@@ -56,6 +56,14 @@ std::string markdown_code(std::string_view text) {
   return "<code>" + with_entities(line, "`|\\<>&*_~[]!$:@#") + "</code>";
 }
 
+std::string one_line(std::string_view text) {
+  std::string safe;
+  for (const unsigned char byte : text) {
+    safe += byte < 0x20 || byte == 0x7F ? fmt::format("\\x{:02x}", byte) : std::string(1, static_cast<char>(byte));
+  }
+  return safe;
+}
+
 std::string clipped(std::string_view text, size_t bytes) {
   if (text.size() <= bytes) return std::string(text);
   while (bytes > 0 && is_continuation(text[bytes])) --bytes;

@@ -6,31 +6,38 @@
 namespace attest::reports {
 namespace {
 
-Json testimony_json(const routing::Testimony& testimony) {
+Json side_json(const routing::SideResult& side) {
   constexpr auto kStandings = std::to_array<std::string_view>({"not-served", "right", "wrong", "not-run"});
-  return {{"standing", kStandings.at(static_cast<size_t>(testimony.standing))},
-          {"summary", testimony.summary},
-          {"detail", testimony.detail}};
+  return {{"standing", kStandings.at(static_cast<size_t>(side.standing))},
+          {"summary", side.summary},
+          {"detail", side.detail}};
 }
 
 Json group_json(const routing::Group& group, const SavedWitness& saved) {
   Json json = {{"verdict", name_of(group.ruling)}, {"change", name_of(group.change)}, {"topic", group.topic},
                {"condition", group.phrase},        {"when", Json::object()},          {"requests", group.requests},
                {"blocks", group.blocks},           {"routes", Json::array()},         {"example", group.example}};
-  for (const auto& [key, values] : group.condition) json["when"][key] = values;
+  for (const Term& term : group.condition) json["when"][term.key()] = term.values();
   for (const auto& [base, head, requests] : group.routes) {
     json["routes"].push_back({{"base", base}, {"head", head}, {"requests", requests}});
   }
-  if (group.change == routing::Change::BinaryChanged) {
+  if (const auto& evidence = group.evidence) {
     json["kernel"] = group.topic;
-    json["campaign_cases"] = group.campaign_cases;
+    json["campaign_cases"] = evidence->cases;
+    json["evidence"] = {{"cases", evidence->cases},
+                        {"needed", evidence->needed},
+                        {"differing_cases", evidence->differing_cases},
+                        {"changed_blocks", evidence->changed_blocks},
+                        {"executed_blocks", evidence->executed_blocks},
+                        {"needed_blocks", evidence->needed_blocks},
+                        {"shortfall", evidence->shortfall}};
   }
   if (group.approved) json["approved"] = *group.approved;
   if (const auto& witness = group.witness) {
     json["witness"] = {{"arch", group.arch},
                        {"sampled", witness->sampled},
-                       {"base", testimony_json(witness->base)},
-                       {"head", testimony_json(witness->head)}};
+                       {"base", side_json(witness->base)},
+                       {"head", side_json(witness->head)}};
     if (!saved.path.empty()) json["witness"]["case"] = saved.path;
     if (!saved.replay.empty()) json["witness"]["replay"] = saved.replay;
   }
@@ -60,7 +67,10 @@ std::string route_json(const RouteReport& report) {
                {"requests", diff.requests},
                {"invalid", diff.invalid},
                {"served", diff.served},
-               {"runs", diff.runs}};
+               {"runs", diff.runs},
+               {"incomplete", diff.is_incomplete()},
+               {"unmet", diff.undone},
+               {"notes", diff.notes}};
   for (const auto& [name, count] : diff.counts()) json["counts"][std::string(name)] = count;
   for (const char* list : {"groups", "equivalence", "stale_approvals"}) json[list] = Json::array();
   for (size_t index = 0; index < diff.groups.size(); ++index) {

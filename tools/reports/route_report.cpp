@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "attest/fuzz/triage/traits.hpp"
+#include "attest/reference/shape_text.hpp"
 #include "escape.hpp"
 #include "html.hpp"
 #include "junit.hpp"
@@ -40,13 +40,22 @@ std::string device_line(const RouteReport& report) {
                      report.device == "cpu" ? " (attest's executor, not a GPU)" : "");
 }
 
+std::vector<std::string> remarks_of(const RouteReport& report) {
+  std::vector<std::string> remarks;
+  remarks.reserve(report.diff.undone.size() + report.diff.notes.size());
+  for (const std::string& sentence : report.diff.undone) remarks.push_back("not judged: " + sentence);
+  for (const std::string& sentence : report.diff.notes) remarks.push_back("note: " + sentence);
+  return remarks;
+}
+
 std::string verdict_of(const Group& group) {
   return fmt::format("{}{}", name_of(group.ruling), group.approved ? ", approved" : "");
 }
 
 std::string facts_text(const RouteReport& report, size_t index, std::string_view indent) {
   std::string text;
-  for (const auto& [name, value] : facts_of(report, index)) text += fmt::format("{}{}: {}\n", indent, name, value);
+  for (const auto& [name, value] : facts_of(report, index))
+    text += fmt::format("{}{}: {}\n", indent, name, one_line(value));
   return text;
 }
 
@@ -75,11 +84,11 @@ std::string markdown_details(const RouteReport& report, size_t index) {
 
 std::string headline(const RouteReport& report) {
   const std::vector<Group>& groups = report.diff.groups;
-  if (groups.empty()) return "Routing: no changes";
   const auto blocking = std::count_if(groups.begin(), groups.end(), [](const Group& group) { return group.blocks; });
-  if (blocking == 0)
-    return fmt::format("Routing: {} of changes, and none blocks", counted(std::ssize(groups), "group"));
-  return fmt::format("Routing: blocked by {} of changes", counted(blocking, "group"));
+  if (report.diff.blocked()) return fmt::format("Routing: blocked by {} of changes", counted(blocking, "group"));
+  if (report.diff.is_incomplete()) return "Routing: not everything was judged";
+  if (groups.empty()) return "Routing: no changes";
+  return fmt::format("Routing: {} of changes, and none blocks", counted(std::ssize(groups), "group"));
 }
 
 std::string title_of(const Group& group) {
@@ -103,11 +112,21 @@ Facts facts_of(const RouteReport& report, size_t index) {
   }
   if (!group.example.empty()) facts.emplace_back("example", group.example);
   if (const auto& witness = group.witness) {
-    if (witness->has_request()) facts.emplace_back("witness", group.arch + " " + describe(resolve(witness->shown())));
+    if (witness->spec) facts.emplace_back("witness", group.arch + " " + describe(resolve(*witness->spec)));
     facts.emplace_back("base", witness->base.summary);
     facts.emplace_back("head", witness->head.summary);
   }
-  if (group.campaign_cases > 0) facts.emplace_back("fuzzed", counted(group.campaign_cases, "case") + " on both sides");
+  if (const auto& evidence = group.evidence) {
+    std::string text = counted(evidence->cases, "case") + " on both sides";
+    if (evidence->changed_blocks > 0) {
+      text += fmt::format(", which executed {} of {}", evidence->executed_blocks,
+                          counted(evidence->changed_blocks, "changed block"));
+    }
+    facts.emplace_back("evidence", text);
+    if (!evidence->shortfall.empty()) facts.emplace_back("needs", evidence->shortfall);
+  }
+  if (group.change == routing::Change::FileChanged)
+    facts.emplace_back("why", "no request that attest can run shows this file");
   if (!report.witnesses[index].replay.empty()) facts.emplace_back("replay", report.witnesses[index].replay);
   if (group.approved) facts.emplace_back("approved", *group.approved);
   return facts;
@@ -124,16 +143,18 @@ std::string route_text(const RouteReport& report) {
   std::string text;
   for (size_t index = 0; index < report.diff.groups.size(); ++index) {
     const Group& group = report.diff.groups[index];
-    text += fmt::format("{}: {}: {}: {}\n{}\n", verdict_of(group), title_of(group), group.phrase, size_of(group),
-                        facts_text(report, index, "  "));
+    text += fmt::format("{}: {}: {}: {}\n{}\n", verdict_of(group), one_line(title_of(group)), one_line(group.phrase),
+                        size_of(group), facts_text(report, index, "  "));
   }
   for (const InconsistentGroup& group : report.diff.inconsistencies) {
-    text += fmt::format("{}: {}: {}\n  example: {}\n  and: {}\n\n", title_of(group), group.phrase,
-                        counted(group.requests, "request"), group.request, group.other);
+    text += fmt::format("{}: {}: {}\n  example: {}\n  and: {}\n\n", title_of(group), one_line(group.phrase),
+                        counted(group.requests, "request"), one_line(group.request), one_line(group.other));
   }
   for (const routing::Approval& stale : report.diff.stale_approvals) {
-    text += fmt::format("stale approval: {} covers nothing that would block: {}\n\n", stale.place, stale.reason);
+    text += fmt::format("stale approval: {} covers nothing that would block: {}\n\n", one_line(stale.place),
+                        one_line(stale.reason));
   }
+  for (const std::string& remark : remarks_of(report)) text += one_line(remark) + '\n';
   return text + fmt::format("{}\n{}\n{}\n", counts_line(report), device_line(report), headline(report));
 }
 
@@ -142,6 +163,7 @@ std::string route_markdown(const RouteReport& report) {
   std::string text = fmt::format("## {}\n\nBase {}, head {}, on {}.\n\n{}\n\n{}\n", headline(report), code(report.base),
                                  code(report.head), code(fmt::format("{}", fmt::join(diff.archs, ", "))),
                                  counts_line(report), code(device_line(report)));
+  for (const std::string& remark : remarks_of(report)) text += fmt::format("\n{}\n", code(remark));
   std::vector<std::string> rows;
   std::vector<std::string> details;
   for (size_t index = 0; index < diff.groups.size(); ++index) {
@@ -172,8 +194,9 @@ std::string route_html(const RouteReport& report) {
   const routing::Diff& diff = report.diff;
   HtmlPage page("attest route diff",
                 fmt::format("base {}, head {}, on {}", report.base, report.head, fmt::join(diff.archs, ", ")));
-  page.banner(diff.blocked() ? Tone::Bad : Tone::Good, headline(report));
+  page.banner(diff.blocked() ? Tone::Bad : diff.is_incomplete() ? Tone::Warning : Tone::Good, headline(report));
   page.paragraph(counts_line(report) + " " + device_line(report));
+  for (const std::string& remark : remarks_of(report)) page.paragraph(remark);
   if (!diff.groups.empty()) page.heading("Changes");
   for (size_t index = 0; index < diff.groups.size(); ++index) {
     const Group& group = diff.groups[index];
@@ -209,6 +232,8 @@ std::string route_junit(const RouteReport& report) {
   for (const routing::Approval& stale : report.diff.stale_approvals) {
     cases.push_back({"routing.stale-approval", stale.place, Result::Skipped, "covers nothing", stale.reason});
   }
+  for (const std::string& sentence : report.diff.undone)
+    cases.push_back({"routing.unjudged", sentence, Result::Error, sentence});
   return junit_xml("attest route diff", cases);
 }
 

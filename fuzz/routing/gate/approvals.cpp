@@ -15,18 +15,6 @@ std::optional<Enum> read_name(const std::optional<JsonField>& field, const std::
   return named;
 }
 
-Condition read_condition(const JsonField& field) {
-  Condition condition;
-  for (const auto& [key, listed] : field.members()) {
-    if (!is_facet_key(key)) listed.fail("not a property of a request; docs/routing.md lists them");
-    std::vector<std::string>& values = condition.emplace_back(key, std::vector<std::string>()).second;
-    for (const JsonField& value : listed.is_array() ? listed.items() : std::vector{listed}) {
-      values.push_back(value.is_string() ? value.string() : fmt::format("{}", value.number()));
-    }
-  }
-  return condition;
-}
-
 Approval read_approval(const JsonField& field) {
   field.allow_only({"change", "verdict", "kernel", "when", "reason"});
   Approval approval{.change = read_name<Change>(field.find("change"), kChangeNames),

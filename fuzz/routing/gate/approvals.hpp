@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "attest/fuzz/routing/gate/witness.hpp"
+#include "attest/fuzz/routing/gate/ruling.hpp"
+#include "attest/fuzz/routing/record/answer.hpp"
+#include "attest/fuzz/triage/condition.hpp"
 
 namespace attest::routing {
 

@@ -4,12 +4,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <tuple>
 
-#include "attest/fuzz/routing/gate/evidence.hpp"
+#include "attest/fuzz/routing/gate/changed_code.hpp"
+#include "attest/fuzz/routing/gate/witnesses.hpp"
 #include "attest/fuzz/routing/record/launch_text.hpp"
-#include "attest/fuzz/routing/requests/conditions.hpp"
+#include "attest/fuzz/routing/requests/covers.hpp"
+#include "attest/reference/numerics_json.hpp"
+#include "attest/reference/support/stopwatch.hpp"
 
 namespace attest::routing {
 namespace {
@@ -21,9 +25,10 @@ std::string topic_of(Change change, const Answer& base, const Answer& head) {
     case Change::Gained:
       return base.cause;
     case Change::BinaryChanged:
+    case Change::NoHash:
       return changed_binaries(base, head).front();
     case Change::LaunchChanged:
-      return first_difference(base.launch, head.launch).field;
+      return base.launch == head.launch ? "scratch contents" : first_difference(base.launch, head.launch).field;
     case Change::CauseChanged:
       return fmt::format("{} to {}", base.cause, head.cause);
     default:
@@ -33,9 +38,12 @@ std::string topic_of(Change change, const Answer& base, const Answer& head) {
 
 std::string example_of(const RequestSpace& space, const ChangedRequest& changed) {
   std::string text = space.label(changed.request);
-  if (changed.change == Change::LaunchChanged) {
+  if (changed.change == Change::LaunchChanged && changed.base->launch != changed.head->launch) {
     const LaunchDifference difference = first_difference(changed.base->launch, changed.head->launch);
     text += fmt::format("; {} was {}, is {}", difference.field, difference.base, difference.head);
+  } else if (changed.change == Change::NumericsChanged) {
+    text += fmt::format("; was {}, is {}", compact_json(numerics_to_json(*changed.base->numerics)),
+                        compact_json(numerics_to_json(*changed.head->numerics)));
   } else if (!changed.base->routed() && !changed.head->routed()) {
     text += fmt::format(R"(; was "{}", is "{}")", changed.base->detail, changed.head->detail);
   }
@@ -54,26 +62,6 @@ std::vector<RoutePair> routes_of(const std::vector<ChangedRequest*>& members) {
   return routes;
 }
 
-bool uses(const Answer& answer, const std::string& kernel) {
-  return std::any_of(answer.kernels.begin(), answer.kernels.end(), [&](auto& each) { return each.name == kernel; });
-}
-
-std::set<std::string> binaries_that_changed(const Sweep& base, const Sweep& head, std::span<ChangedRequest> changes) {
-  std::set<std::string> names;
-  for (const ChangedRequest& each : changes) {
-    if (each.change != Change::BinaryChanged) continue;
-    for (std::string& name : changed_binaries(*each.base, *each.head)) names.insert(std::move(name));
-  }
-  for (const auto& binary : head.binaries) {
-    const auto before = base.binaries.find(binary.first);
-    if (before == base.binaries.end() || before->second == binary.second) continue;
-    // Where requests reach a kernel they have the last word, since a hash may depend on the request.
-    const auto reaches = [&](const Answer& answer) { return uses(answer, binary.first); };
-    if (std::none_of(head.answers.begin(), head.answers.end(), reaches)) names.insert(binary.first);
-  }
-  return names;
-}
-
 class Differ {
  public:
   Differ(const DiffSide& base, const DiffSide& head, const DiffSettings& settings)
@@ -84,6 +72,7 @@ class Differ {
 
   Diff run() && {
     for (size_t arch = 0; arch < archs_.size(); ++arch) gather(arch);
+    add_changed_files();
     for (int pass = 1; !changes_.empty() && !group_requests(pass == kRegroupings);) ++pass;
     for (const Draft& draft : drafts_) add_group(draft);
     std::sort(diff_.groups.begin(), diff_.groups.end(), [](const Group& a, const Group& b) {
@@ -94,7 +83,7 @@ class Differ {
     for (size_t index = 0; index < used_.size(); ++index) {
       if (!used_[index]) diff_.stale_approvals.push_back(settings_.approvals[index]);
     }
-    for (const Arch& arch : archs_) diff_.runs += arch.bench ? arch.bench->runs() : 0;
+    for (const Arch& arch : archs_) diff_.runs += arch.sides ? arch.sides->runs() : 0;
     return std::move(diff_);
   }
 
@@ -102,10 +91,12 @@ class Differ {
   struct Arch {
     size_t begin;  // in changes_
     size_t end;
-    std::set<std::string> binaries;
-    std::optional<Bench> bench;
-    std::map<std::string, Campaign> campaigns;
+    std::map<std::string, Change> kernels;  // that need a campaign
+    std::optional<Sides> sides;
+    std::map<std::string, KernelVerdict> verdicts;
   };
+  using Members = std::map<size_t, ChangedRequest*>;  // by row
+
   struct Draft {
     Cover cover;
     std::vector<ChangedRequest*> members;
@@ -133,47 +124,112 @@ class Differ {
       valid_rows_.push_back(position * space_.size() + request);
       ++diff_.requests;
       diff_.served += after.routed();
-      const Change change = classify(before, after);
-      if (change == Change::Unchanged) continue;
+      add_changes(request, before, after);
+    }
+    archs_.emplace_back(Arch{begin, changes_.size()});
+    archs_.back().kernels = changed_kernels(base, head, changes_of(archs_.back()));
+    campaigns_left_ += std::ssize(archs_.back().kernels);
+    if (base.served() + head.served() == 0)
+      diff_.undone.push_back(fmt::format("neither side serves any request on {}", head.arch));
+    if (position == 0 && (!base.files || !head.files)) {
+      diff_.notes.emplace_back(
+          "a record of version 1 holds no numerics, scratch contents or files, so these were not compared");
+    } else if (position == 0 && has_host_code(base) != has_host_code(head)) {
+      diff_.notes.emplace_back("only one side lies in a checkout, so the host code beside it was not compared");
+    }
+  }
+
+  // Looser numerics need an approval of their own, whatever a run says of the rest of the change.
+  void add_changes(size_t request, const Answer& before, const Answer& after) {
+    const Change change = classify(before, after);
+    diff_.unchanged += change == Change::Unchanged ? 1 : 0;
+    const std::string looser = looser_numerics(before, after);
+    const bool is_only_looser = change == Change::NumericsChanged && !looser.empty() &&
+                                looser_numerics(after, before).empty() && changed_binaries(before, after).empty();
+    if (change != Change::Unchanged && !is_only_looser) {
       changes_.push_back({request, valid_rows_.back(), &before, &after, change, topic_of(change, before, after)});
     }
-    Arch& arch = archs_.emplace_back(Arch{begin, changes_.size()});
-    arch.binaries = binaries_that_changed(base, head, changes_of(arch));
-    binary_count_ += arch.binaries.size();
+    if (looser.empty()) return;
+    changes_.push_back(
+        {request, valid_rows_.back(), &before, &after, Change::NumericsChanged, looser, nullptr, false, true});
   }
 
   void gather(size_t position) {
     Arch& arch = archs_[position];
     const std::string& name = diff_.archs[position];
     const std::span<ChangedRequest> changes = changes_of(arch);
-    const auto to_judge =
-        std::count_if(changes.begin(), changes.end(), [](auto& c) { return needs_evidence(c.change); });
-    if (to_judge == 0 && arch.binaries.empty()) return;
-    settings_.progress(fmt::format("{}: running witnesses for {} changed requests", name, to_judge));
-    Bench& bench = arch.bench.emplace(base_.engines, head_.engines, name, settings_.device, settings_.threads);
-    gather_evidence(bench, space_, changes, settings_.threads);
+    const auto to_judge = std::ranges::count_if(changes, &ChangedRequest::needs_evidence);
+    if (to_judge == 0 && arch.kernels.empty()) return;
+    Sides& sides =
+        arch.sides.emplace(base_.engines, head_.engines, name, settings_.device, settings_.threads, settings_.known);
 
-    for (const std::string& kernel : arch.binaries) {
-      settings_.progress(fmt::format("{}: fuzzing {} on both sides", name, kernel));
-      std::vector<ChangedRequest*> members;
-      std::shared_ptr<const Witness> earlier;
-      for (ChangedRequest& each : changes) {
-        if (each.change != Change::BinaryChanged || each.topic != kernel) continue;
-        members.push_back(&each);
-        earlier = weightier(earlier, each.witness);
+    // A campaign finds most regressions in its first few cases, and its kernel's requests need no run then.
+    fuzz(arch, true);
+    share_verdicts(arch, true);
+    if (to_judge > 0) {
+      settings_.progress(fmt::format("{}: running witnesses for {} changed requests", name, to_judge));
+      gather_evidence(sides, space_, table(), changes, settings_.threads);
+    }
+    fuzz(arch, false);
+    share_verdicts(arch, false);
+    for (const auto& [kernel, verdict] : arch.verdicts) add_kernel_group(position, kernel, verdict);
+  }
+
+  // Changed binaries, or else the kernels that are new or gone and whose requests have not settled the matter.
+  void fuzz(Arch& arch, bool binaries) {
+    Sides& sides = *arch.sides;
+    std::set<std::string> undeclared;
+    const auto run = [&](const std::set<std::string>& kernels) {
+      settings_.progress(fmt::format("{}: fuzzing {} on both sides", sides.arch(), *kernels.begin()));
+      EvidenceGoal goal{settings_.cases, settings_.seconds, settings_.threads};
+      if (goal.seconds) *goal.seconds = (*goal.seconds - fuzzing_seconds_) * std::ssize(kernels) / campaigns_left_;
+      const Stopwatch clock;
+      const KernelVerdict verdict = fuzz_kernels(sides, kernels, goal);
+      fuzzing_seconds_ += clock.seconds();
+      campaigns_left_ -= std::ssize(kernels);
+      for (const std::string& kernel : kernels) arch.verdicts[kernel] = verdict;
+    };
+    for (const auto& [kernel, change] : arch.kernels) {
+      if (is_about_binary(change) != binaries || (!binaries && is_blocked_already(arch, kernel))) continue;
+      if (!sides.can_ask() || declares(sides.head_engine(), kernel) || declares(sides.base_engine(), kernel)) {
+        run({kernel});
+      } else if (binaries) {
+        undeclared.insert(kernel);
       }
-      const double seconds = settings_.campaign_seconds / static_cast<double>(binary_count_);
-      const Campaign& campaign = arch.campaigns[kernel] = run_campaign(bench, kernel, seconds, earlier);
-      for (ChangedRequest* member : members) {
-        member->witness = campaign.witness;
-        member->examined = true;
+    }
+    if (!undeclared.empty()) run(undeclared);
+  }
+
+  bool is_blocked_already(const Arch& arch, const std::string& kernel) {
+    return std::ranges::any_of(changes_of(arch), [&](const ChangedRequest& each) {
+      return each.ruling() >= Ruling::Unverified && uses_kernel(each.head->kernels, kernel);
+    });
+  }
+
+  // All requests of a binary share its most serious verdict.
+  void share_verdicts(Arch& arch, bool only_regressions) {
+    std::map<std::string, std::vector<ChangedRequest*>> members;
+    for (ChangedRequest& each : changes_of(arch)) {
+      if (is_about_binary(each.change)) members[each.topic].push_back(&each);
+    }
+    for (const auto& [kernel, requests] : members) {
+      Witness& speaker = arch.verdicts.at(kernel).witness;
+      for (const ChangedRequest* request : requests) {
+        const Witness* own = request->witness.get();
+        if (own != nullptr && own->ruling > speaker.ruling && own->ruling != Ruling::Unverified) speaker = *own;
       }
-      if (members.empty()) add_unreached_binary(position, kernel);
+      if (only_regressions && speaker.ruling != Ruling::Regression) continue;
+      const auto shared = std::make_shared<const Witness>(speaker);
+      for (ChangedRequest* request : requests) {
+        request->witness = shared;
+        request->examined = true;
+      }
     }
   }
 
   bool would_block(Change change, Ruling ruling) const {
-    return ruling >= Ruling::Unverified || (settings_.expect_identical && change != Change::WordingOnly);
+    const bool is_identical = change == Change::WordingOnly || change == Change::NoHash;
+    return ruling >= Ruling::Unjudged || (settings_.expect_identical && !is_identical);
   }
 
   std::optional<size_t> find_approval(Change change, Ruling ruling, const std::function<bool(const Approval&)>& fits) {
@@ -186,44 +242,47 @@ class Differ {
 
   std::optional<size_t> find_approval(const ChangedRequest& changed) {
     return find_approval(changed.change, changed.ruling(), [&](const Approval& each) {
-      const bool has_kernel = !each.kernel || uses(*changed.base, *each.kernel) || uses(*changed.head, *each.kernel);
-      return has_kernel && table().holds(each.when, changed.row);
+      const bool has_kernel = !each.kernel || uses_kernel(changed.base->kernels, *each.kernel) ||
+                              uses_kernel(changed.head->kernels, *each.kernel);
+      return has_kernel && (each.when.empty() ||
+                            holds(each.when, resolve(space_.spec(changed.request)), diff_.archs[arch_of(changed)]));
     });
   }
 
   // A binary's requests need no condition: the kernel's name says which they are.
   Cover binary_cover(size_t arch, std::vector<size_t> rows) const {
-    return {{{"arch", {diff_.archs[arch]}}}, diff_.archs[arch], std::move(rows)};
+    return {{Term(std::string(kArchKey), {diff_.archs[arch]})}, diff_.archs[arch], std::move(rows)};
   }
 
   // Every group is to have a witness of its own. False if one that was run for that reason changed a ruling.
   bool group_requests(bool last_pass) {
-    std::map<std::tuple<Change, Ruling, std::string, size_t, std::optional<size_t>>, std::vector<size_t>> classes;
-    for (const ChangedRequest& each : changes_) {
-      const size_t arch = each.change == Change::BinaryChanged ? arch_of(each) : 0;
-      classes[{each.change, each.ruling(), each.topic, arch, find_approval(each)}].push_back(each.row);
+    std::map<std::tuple<Change, Ruling, std::string, size_t, std::optional<size_t>>, Members> classes;
+    for (ChangedRequest& each : changes_) {
+      const size_t arch = is_about_binary(each.change) ? arch_of(each) : 0;
+      classes[{each.change, each.ruling(), each.topic, arch, find_approval(each)}][each.row] = &each;
     }
     drafts_.clear();
     bool stable = true;
-    for (const auto& [key, rows] : classes) {
+    for (const auto& [key, members] : classes) {
       const auto& [change, ruling, topic, arch, approval] = key;
-      for (Cover& cover : change == Change::BinaryChanged ? std::vector{binary_cover(arch, rows)}
-                                                          : find_covers(table(), rows, valid_rows_)) {
-        ChangedRequest& speaker = *drafts_.emplace_back(draft_of(std::move(cover), approval)).speaker;
+      std::vector<size_t> rows;
+      for (const auto& [row, member] : members) rows.push_back(row);
+      for (Cover& cover :
+           is_about_binary(change) ? std::vector{binary_cover(arch, rows)} : find_covers(table(), rows, valid_rows_)) {
+        ChangedRequest& speaker = *drafts_.emplace_back(draft_of(std::move(cover), members, approval)).speaker;
         if (speaker.examined || !speaker.witness || last_pass) continue;
-        examine(*archs_[arch_of(speaker)].bench, space_, speaker);
+        examine(*archs_[arch_of(speaker)].sides, space_, speaker);
         stable = stable && speaker.ruling() == ruling;
       }
     }
     return stable;
   }
 
-  Draft draft_of(Cover cover, std::optional<size_t> approval) {
+  Draft draft_of(Cover cover, const Members& members, std::optional<size_t> approval) {
     Draft draft{.cover = std::move(cover), .approval = approval};
-    const auto before = [](const ChangedRequest& each, size_t row) { return each.row < row; };
     std::pair<bool, double> best{true, HUGE_VAL};
     for (const size_t row : draft.cover.rows) {
-      ChangedRequest& member = *std::lower_bound(changes_.begin(), changes_.end(), row, before);
+      ChangedRequest& member = *members.at(row);
       draft.members.push_back(&member);
       if (!member.examined && !best.first) continue;
       const std::pair rank{!member.examined, cost_of(space_.spec(member.request))};
@@ -235,8 +294,13 @@ class Differ {
   void finish_group(Group group, size_t position, const Witness* witness, std::optional<size_t> approval) {
     Arch& arch = archs_[position];
     group.arch = diff_.archs[position];
-    if (witness != nullptr) group.witness = arch.bench->minimise(*witness, group.condition);
-    if (group.change == Change::BinaryChanged) group.campaign_cases = arch.campaigns.at(group.topic).cases;
+    // A kernel that is no worse needs no small case to show it.
+    const bool is_routine = is_about_binary(group.change) && group.ruling < Ruling::Fix;
+    if (witness != nullptr)
+      group.witness = is_routine || !witness->spec ? *witness : minimise(*arch.sides, *witness, group.condition);
+    if (is_about_binary(group.change) || group.requests == 0) {
+      if (arch.verdicts.contains(group.topic)) group.evidence = arch.verdicts.at(group.topic).evidence;
+    }
     if (approval) {
       used_[*approval] = true;
       group.approved = settings_.approvals[*approval].reason;
@@ -252,14 +316,47 @@ class Differ {
                  arch_of(speaker), speaker.witness.get(), draft.approval);
   }
 
-  void add_unreached_binary(size_t arch, const std::string& kernel) {
-    const Witness& witness = *archs_[arch].campaigns.at(kernel).witness;
+  void add_group_without_requests(size_t arch, Change change, Ruling ruling, const std::string& name,
+                                  const Witness* witness) {
     const Cover cover = binary_cover(arch, {});
-    const auto approval = find_approval(Change::BinaryChanged, witness.ruling, [&](const Approval& each) {
-      return each.kernel.value_or(kernel) == kernel && (each.when.empty() || each.when == cover.condition);
+    const auto approval = find_approval(change, ruling, [&](const Approval& each) {
+      return each.kernel.value_or(name) == name && (each.when.empty() || each.when == cover.condition);
     });
-    finish_group({Change::BinaryChanged, witness.ruling, kernel, cover.condition, cover.phrase}, arch, &witness,
-                 approval);
+    finish_group({change, ruling, name, cover.condition, cover.phrase}, arch, witness, approval);
+  }
+
+  // For a kernel whose verdict no request carries. A new one that is right is in its requests' groups already.
+  void add_kernel_group(size_t position, const std::string& kernel, const KernelVerdict& verdict) {
+    const Change change = archs_[position].kernels.at(kernel);
+    const bool has_requests = std::ranges::any_of(changes_of(archs_[position]), [&](const ChangedRequest& each) {
+      if (is_about_binary(change)) return is_about_binary(each.change) && each.topic == kernel;
+      return verdict.witness.ruling < Ruling::Unverified && uses_kernel(each.head->kernels, kernel);
+    });
+    if (!has_requests) add_group_without_requests(position, change, verdict.witness.ruling, kernel, &verdict.witness);
+  }
+
+  void add_changed_files() {
+    std::set<std::string> seen;
+    for (size_t arch = 0; arch < archs_.size(); ++arch) {
+      for (const std::string& name : stranded_kernels(base_.record.sweeps[arch], head_.record.sweeps[arch])) {
+        const auto loses_it = [&](const ChangedRequest& each) {
+          return each.change == Change::Lost && each.ruling() == Ruling::Regression &&
+                 uses_kernel(each.base->kernels, name);
+        };
+        if (archs_[arch].verdicts.contains(name) && archs_[arch].verdicts.at(name).witness.ruling == Ruling::Regression)
+          continue;
+        if (std::ranges::any_of(changes_of(archs_[arch]), loses_it)) continue;
+        const Witness witness{Ruling::Regression,
+                              {Standing::Right, "uses it"},
+                              {Standing::NotServed, "still ships it, and no request can reach it"}};
+        add_group_without_requests(arch, Change::Lost, witness.ruling, name, &witness);
+      }
+      for (const std::string& name : changed_files(base_.record.sweeps[arch], head_.record.sweeps[arch], diff_.archs,
+                                                   !settings_.archs_were_named)) {
+        if (seen.insert(name).second)
+          add_group_without_requests(arch, Change::FileChanged, Ruling::Unjudged, name, nullptr);
+      }
+    }
   }
 
   void add_inconsistencies() {
@@ -296,7 +393,8 @@ class Differ {
   std::vector<size_t> valid_rows_;
   std::vector<ChangedRequest> changes_;  // by row
   std::vector<Arch> archs_;
-  size_t binary_count_ = 0;
+  int64_t campaigns_left_ = 0;
+  double fuzzing_seconds_ = 0;
   std::optional<FacetTable> table_;
   std::vector<Draft> drafts_;
 };
@@ -304,7 +402,14 @@ class Differ {
 }  // namespace
 
 bool Diff::blocked() const {
-  return std::any_of(groups.begin(), groups.end(), [](const Group& group) { return group.blocks; });
+  return std::ranges::any_of(groups,
+                             [](const Group& group) { return group.blocks && group.ruling != Ruling::Unjudged; });
+}
+
+bool Diff::is_incomplete() const {
+  return !undone.empty() || std::ranges::any_of(groups, [](const Group& group) {
+    return group.blocks && group.ruling == Ruling::Unjudged;
+  });
 }
 
 std::vector<std::pair<std::string_view, int64_t>> Diff::counts() const {
@@ -313,10 +418,9 @@ std::vector<std::pair<std::string_view, int64_t>> Diff::counts() const {
   for (const std::string_view name : kChangeNames) all.emplace_back(name, 0);
   for (const std::string_view name : kRulingNames) all.emplace_back(name, 0);
   all.emplace_back("approved", 0);
-  all.front().second = requests;
+  all.front().second = unchanged;
   for (const Group& group : groups) {
     const int64_t count = std::max<int64_t>(group.requests, 1);
-    all.front().second -= group.requests;
     all[static_cast<size_t>(group.change)].second += count;
     all[kChangeNames.size() + static_cast<size_t>(group.ruling)].second += count;
     all.back().second += group.approved ? count : 0;

@@ -9,7 +9,7 @@
 
 #include "attest/fuzz/routing/gate/approvals.hpp"
 #include "attest/fuzz/routing/gate/equivalence.hpp"
-#include "attest/fuzz/routing/gate/witness.hpp"
+#include "attest/fuzz/routing/gate/kernel_evidence.hpp"
 
 namespace attest::routing {
 
@@ -21,9 +21,12 @@ struct DiffSide {
 struct DiffSettings {
   std::string device = "cpu";
   int threads = 1;
-  double campaign_seconds = 30;  // shared among the changed binaries
+  int64_t cases = 1000;           // the evidence that a changed kernel needs
+  std::optional<double> seconds;  // at most, shared among the changed kernels
   bool expect_identical = false;
+  bool archs_were_named = true;  // else the files of other architectures matter too
   std::vector<Approval> approvals;
+  std::vector<Cause> known;
   std::function<void(const std::string&)> progress = [](const std::string&) {};
 };
 
@@ -40,12 +43,12 @@ struct Group {
   std::string topic;  // the cause, the launch's field or the binary that changed
   Condition condition;
   std::string phrase;
-  int64_t requests = 0;           // 0 for a binary that no request of the space reaches
+  int64_t requests = 0;           // 0 for a kernel that only drawn cases show, or a file
   std::vector<RoutePair> routes;  // the most common first
   std::string example;            // a request, and what the sides said of it
   std::string arch;               // of the example and the witness
   std::optional<Witness> witness;
-  int64_t campaign_cases = 0;
+  std::optional<Evidence> evidence;     // of a kernel that was fuzzed
   std::optional<std::string> approved;  // the reason
   bool blocks = false;
 };
@@ -62,6 +65,7 @@ struct InconsistentGroup {
 struct Diff {
   std::vector<std::string> archs;
   int64_t requests = 0;  // valid ones, on all architectures
+  int64_t unchanged = 0;
   int64_t invalid = 0;
   int64_t served = 0;  // by head
   int64_t runs = 0;
@@ -69,8 +73,12 @@ struct Diff {
   std::vector<InconsistentGroup> inconsistencies;
   std::vector<Approval> stale_approvals;
 
+  std::vector<std::string> undone;  // a sentence for each architecture on which nothing was served
+  std::vector<std::string> notes;
+
   bool blocked() const;
-  // Requests by change and by ruling, and those approved. A binary that no request reaches counts as one.
+  bool is_incomplete() const;  // something was neither judged nor approved
+  // Requests by change and by ruling, and those approved. A kernel or a file without requests counts as one.
   std::vector<std::pair<std::string_view, int64_t>> counts() const;
 };
 

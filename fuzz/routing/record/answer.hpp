@@ -16,7 +16,8 @@ struct Answer {
     Invalid,  // the request breaks the contract and was not sent
     Routed,
     Declined,
-    Failed,  // the engine crashed, hung or talked nonsense
+    Failed,       // the engine crashed, hung or talked nonsense
+    Unsupported,  // it could not be asked, which is nobody's fault
   };
 
   Kind kind = Kind::Invalid;
@@ -24,6 +25,9 @@ struct Answer {
   std::string launch;  // launch_text; empty if the engine has no plans
   std::string cause;
   std::string detail;
+  // A record of version 1 has neither of these.
+  std::optional<Numerics> numerics;
+  std::string scratch;  // a hash of what the scratch buffers hold at first
 
   bool routed() const { return kind == Kind::Routed; }
   std::string summary() const;  // the kernels' names, or the cause
@@ -44,15 +48,24 @@ enum class Change {
   CauseChanged,
   WordingOnly,
   EngineFailed,
+  NumericsChanged,
+  NoHash,       // nothing else changed, but only a run can tell whether the kernel did
+  FileChanged,  // not a request's
 };
-inline constexpr auto kChangeNames =
-    std::to_array<std::string_view>({"unchanged", "gained", "lost", "rerouted", "binary-changed", "launch-changed",
-                                     "cause-changed", "wording-only", "engine-failed"});
+inline constexpr auto kChangeNames = std::to_array<std::string_view>(
+    {"unchanged", "gained", "lost", "rerouted", "binary-changed", "launch-changed", "cause-changed", "wording-only",
+     "engine-failed", "numerics-changed", "no-hash", "file-changed"});
 inline std::string_view name_of(Change change) { return kChangeNames.at(static_cast<size_t>(change)); }
+
+// Such requests share the verdict of their kernel.
+inline bool is_about_binary(Change change) { return change == Change::BinaryChanged || change == Change::NoHash; }
 
 Change classify(const Answer& base, const Answer& head);
 
-// Of two answers with the same kernels, those whose hashes differ.
+// Of two answers with the same kernels, those whose hashes differ or are missing.
 std::vector<std::string> changed_binaries(const Answer& base, const Answer& head);
+
+// Names the first rounding that head declares and base does not pay for. Empty if there is none.
+std::string looser_numerics(const Answer& base, const Answer& head);
 
 }  // namespace attest::routing

@@ -48,6 +48,7 @@ Sweep sweep(const Engine& engine, const std::string& arch, const RequestSpace& s
     if (answer.kind == Answer::Kind::Failed) patience -= answer.cause == name_of(FaultKind::Hang) ? kCostOfHang : 1;
   });
   if (patience == kPatience) made.binaries = find_binaries(engine);
+  made.files = engine.unreached_files();
   return made;
 }
 
@@ -59,7 +60,7 @@ const Sweep* find_sweep(const Record& record, const std::string& arch) {
 
 bool same_launches(const Sweep& recorded, const Sweep& fresh) {
   const auto alike = [](const Answer& a, const Answer& b) {
-    return classify(a, b) == Change::Unchanged || (!a.routed() && !b.routed());
+    return classify(a, b) == Change::Unchanged || classify(a, b) == Change::NoHash || (!a.routed() && !b.routed());
   };
   const auto same_binary = [&](const auto& binary) {
     const auto found = fresh.binaries.find(binary.first);
@@ -76,6 +77,8 @@ bool is_native(const std::string& engine) {
 }
 
 }  // namespace
+
+int64_t Sweep::served() const { return std::ranges::count_if(answers, &Answer::routed); }
 
 std::vector<std::string> Record::archs() const {
   std::vector<std::string> names;

@@ -20,6 +20,9 @@ struct Sweep {
   std::vector<Answer> answers;  // in the order of the space
   // The hash of each kernel that the engine declares, whether or not a request of the space reaches it.
   std::map<std::string, std::string> binaries;
+  std::optional<std::map<std::string, std::string>> files;  // Engine::unreached_files(); version 1 has none
+
+  int64_t served() const;
 };
 
 struct Record {
@@ -39,7 +42,7 @@ Record record_routes(const std::string& name, const EngineSource& engines, const
 // source throws Unsupported. `record` must outlive it.
 EngineSource recorded_engine(const Record& record, int threads);
 
-void save_record(const std::filesystem::path& path, const Record& record);
+void save_record(const std::filesystem::path& path, const Record& record, int threads);
 Record load_record(const std::filesystem::path& path, int threads);
 
 // Whether the file starts as a record does.

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "attest/fuzz/routing/record/json_string.hpp"
 #include "attest/fuzz/routing/record/record.hpp"
 #include "attest/fuzz/routing/requests/parallel.hpp"
+#include "attest/reference/numerics_json.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
 
@@ -14,46 +15,42 @@ namespace attest::routing {
 namespace {
 
 constexpr std::string_view kFormat = "attest-routes";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;  // version 1 has no numerics, scratch contents or files
 constexpr uint64_t kMaxRecordBytes = uint64_t{2} << 30;
 
-void append_member(std::string& text, std::string_view key, std::string_view value) {
-  if (text.back() != '{') text += ',';
-  text.append(json_string(key)).append(":").append(json_string(value));
+// As pairs, since an object may not have so many keys.
+Json hashes_to_json(const std::map<std::string, std::string>& hashes) {
+  Json json = Json::array();
+  for (const auto& [name, hash] : hashes) json.push_back(Json::array({name, hash}));
+  return json;
 }
 
-void append_header(std::string& text, const Record& record) {
-  text += fmt::format(R"({{"format":"{}","version":{},"engine":{},"archs":[)", kFormat, kVersion,
-                      json_string(record.engine));
+std::string header_line(const Record& record) {
+  Json json = {{"format", kFormat}, {"version", kVersion}, {"engine", record.engine}};
   for (const Sweep& sweep : record.sweeps) {
-    text += &sweep == record.sweeps.data() ? "{" : ",{";
-    append_member(text, "name", sweep.arch);
-    text += R"(,"binaries":[)";
-    for (const auto& [name, hash] : sweep.binaries) {
-      text += fmt::format("{}[{},{}]", text.back() == '[' ? "" : ",", json_string(name), json_string(hash));
-    }
-    text += "]}";
+    Json& arch = json["archs"].emplace_back(Json{{"name", sweep.arch}, {"binaries", hashes_to_json(sweep.binaries)}});
+    if (sweep.files) arch["files"] = hashes_to_json(*sweep.files);
   }
-  text.append(R"(],"space":)").append(record.space->text()).append("}\n");
+  json["space"] = Json::parse(record.space->text());
+  return compact_json(json);
 }
 
-void append_answer(std::string& text, const Answer& answer) {
-  switch (answer.kind) {
-    case Answer::Kind::Routed:
-      text += R"(,"route":[)";
-      for (const RoutedKernel& kernel : answer.kernels) {
-        text += text.back() == '[' ? "[" : ",[";
-        text.append(json_string(kernel.name)).append(",").append(json_string(kernel.hash)).append("]");
-      }
-      text += ']';
-      return append_member(text, "launch", answer.launch);
-    case Answer::Kind::Declined:
-    case Answer::Kind::Failed:
-      append_member(text, answer.kind == Answer::Kind::Declined ? "declined" : "failed", answer.cause);
-      return append_member(text, "detail", answer.detail);
-    case Answer::Kind::Invalid:
-      text += R"(,"invalid":true)";
+std::string answer_line(const std::string& arch, const std::string& label, const Answer& answer) {
+  Json json;
+  json["arch"] = arch;
+  json["request"] = label;
+  if (answer.kind == Answer::Kind::Invalid) {
+    json["invalid"] = true;
+  } else if (answer.routed()) {
+    for (const RoutedKernel& kernel : answer.kernels) json["route"].push_back(Json::array({kernel.name, kernel.hash}));
+    json["launch"] = answer.launch;
+    if (answer.numerics) json["numerics"] = numerics_to_json(*answer.numerics);
+    if (!answer.scratch.empty()) json["scratch"] = answer.scratch;
+  } else {
+    json[answer.kind == Answer::Kind::Declined ? "declined" : "failed"] = answer.cause;
+    json["detail"] = answer.detail;
   }
+  return compact_json(json);
 }
 
 RoutedKernel read_kernel(const JsonField& field) {
@@ -67,63 +64,35 @@ Answer read_answer(const JsonField& line) {
     Answer answer{.kind = Answer::Kind::Routed, .launch = line.at("launch").string()};
     for (const JsonField& kernel : route->items()) answer.kernels.push_back(read_kernel(kernel));
     if (answer.kernels.empty()) route->fail("the list is empty");
+    if (const auto numerics = line.find("numerics")) read_numerics(*numerics, answer.numerics.emplace());
+    if (const auto scratch = line.find("scratch")) answer.scratch = scratch->string();
     return answer;
   }
   if (line.find("invalid")) return {};
   const auto failed = line.find("failed");
-  return {.kind = failed ? Answer::Kind::Failed : Answer::Kind::Declined,
-          .cause = (failed ? *failed : line.at("declined")).string(),
-          .detail = line.at("detail").string()};
+  Answer answer{.kind = failed ? Answer::Kind::Failed : Answer::Kind::Declined,
+                .cause = (failed ? *failed : line.at("declined")).string(),
+                .detail = line.at("detail").string()};
+  if (failed && answer.cause == "unsupported") answer.kind = Answer::Kind::Unsupported;
+  return answer;
 }
 
-// Reads a line that is spelt exactly as attest writes it and has no escapes, several times faster than the JSON
-// parser. Any other line is left to the parser, which also words the errors.
-class PlainLine {
- public:
-  explicit PlainLine(std::string_view text) : rest_(text) {}
-
-  std::optional<Answer> read(std::string_view arch, std::string_view label) {
-    if (after(R"({"arch":)") != arch || after(R"(,"request":)") != label) return std::nullopt;
-    Answer answer;
-    if (rest_.starts_with(R"(,"route":)")) {
-      answer.kind = Answer::Kind::Routed;
-      for (std::string_view lead = R"(,"route":[[)"; rest_.starts_with(lead); lead = "],[") {
-        answer.kernels.push_back({std::string(after(lead)), std::string(after(","))});
-      }
-      answer.launch = after(R"(]],"launch":)");
-    } else {
-      answer.kind = Answer::Kind::Declined;
-      answer.cause = after(R"(,"declined":)");
-      answer.detail = after(R"(,"detail":)");
-    }
-    if (rest_ != "}" || (answer.routed() && answer.kernels.empty())) return std::nullopt;
-    return answer;
+std::map<std::string, std::string> read_hashes(const JsonField& field) {
+  std::map<std::string, std::string> hashes;
+  for (const JsonField& pair : field.items()) {
+    RoutedKernel kernel = read_kernel(pair);
+    hashes[kernel.name] = std::move(kernel.hash);
   }
-
- private:
-  // The string that follows `lead`. Otherwise nothing is left of the line.
-  std::string_view after(std::string_view lead) {
-    const std::string_view line = std::exchange(rest_, {});
-    const size_t start = lead.size() + 1;
-    const size_t end = line.find('"', start);
-    if (end == std::string_view::npos || !line.starts_with(lead) || line[lead.size()] != '"') return {};
-    const std::string_view text = line.substr(start, end - start);
-    if (needs_no_escapes(text)) rest_ = line.substr(end + 1);
-    return text;
-  }
-
-  std::string_view rest_;
-};
+  return hashes;
+}
 
 Record read_header(const JsonField& header) {
   header.format_version(kFormat, kVersion);
   Record record{header.at("engine").string(), std::make_shared<const RequestSpace>(header.at("space"))};
   for (const JsonField& field : header.at("archs").items()) {
     Sweep& sweep = record.sweeps.emplace_back(Sweep{field.at("name").string()});
-    for (const JsonField& binary : field.at("binaries").items()) {
-      const RoutedKernel kernel = read_kernel(binary);
-      sweep.binaries[kernel.name] = kernel.hash;
-    }
+    sweep.binaries = read_hashes(field.at("binaries"));
+    if (const auto files = field.find("files")) sweep.files = read_hashes(*files);
   }
   if (record.sweeps.empty()) header.at("archs").fail("the list is empty");
   return record;
@@ -140,19 +109,14 @@ std::vector<std::string_view> split_lines(std::string_view text) {
 
 }  // namespace
 
-void save_record(const std::filesystem::path& path, const Record& record) {
-  constexpr size_t kUsualLineBytes = 640;
-  std::string text;
-  text.reserve(kUsualLineBytes * record.space->size() * record.sweeps.size());
-  append_header(text, record);
+void save_record(const std::filesystem::path& path, const Record& record, int threads) {
+  std::string text = header_line(record) + '\n';
   for (const Sweep& sweep : record.sweeps) {
-    for (size_t request = 0; request < sweep.answers.size(); ++request) {
-      text += '{';
-      append_member(text, "arch", sweep.arch);
-      append_member(text, "request", record.space->label(request));
-      append_answer(text, sweep.answers[request]);
-      text += "}\n";
-    }
+    std::vector<std::string> lines(sweep.answers.size());
+    for_each_index(lines.size(), threads, [&](size_t request) {
+      lines[request] = answer_line(sweep.arch, record.space->label(request), sweep.answers[request]);
+    });
+    for (const std::string& line : lines) text.append(line).append("\n");
   }
   write_file(path, text);
 }
@@ -174,15 +138,11 @@ Record load_record(const std::filesystem::path& path, int threads) {
   for_each_index(expected, threads, [&](size_t index) {
     Sweep& sweep = record.sweeps[index / requests];
     const std::string label = record.space->label(index % requests);
-    std::optional<Answer> answer = PlainLine(lines[index + 1]).read(sweep.arch, label);
-    if (!answer) {
-      const JsonField line = JsonField::parse(lines[index + 1], fmt::format("{}:{}", source, index + 2));
-      if (line.at("arch").string() != sweep.arch || line.at("request").string() != label) {
-        line.fail(fmt::format("expected the request \"{}\" on {}", label, sweep.arch));
-      }
-      answer = read_answer(line);
+    const JsonField line = JsonField::parse(lines[index + 1], fmt::format("{}:{}", source, index + 2));
+    if (line.at("arch").string() != sweep.arch || line.at("request").string() != label) {
+      line.fail(fmt::format("expected the request \"{}\" on {}", label, sweep.arch));
     }
-    sweep.answers[index % requests] = *std::move(answer);
+    sweep.answers[index % requests] = read_answer(line);
   });
   return record;
 }
@@ -192,7 +152,7 @@ bool is_record_file(const std::filesystem::path& path) {
   if (!std::filesystem::is_regular_file(path, unreadable)) return false;
   std::string start(64, '\0');
   std::ifstream(path).read(start.data(), std::ssize(start));
-  return start.find(json_string(kFormat)) != std::string::npos;
+  return start.find(compact_json(kFormat)) != std::string::npos;
 }
 
 }  // namespace attest::routing

@@ -1,6 +1,11 @@
 #include <fmt/core.h>
 
-#include "attest/fuzz/routing/record/json_string.hpp"
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "attest/fuzz/generator/space.hpp"
 #include "attest/fuzz/routing/requests/space.hpp"
 
 namespace attest::routing {
@@ -50,16 +55,57 @@ constexpr std::string_view kOptionAxes = R"(
  "storage": ["dense", "ragged"], "alignment": ["bottom-right"], "right_bound": [null, 0],
  "features": [[], ["backward"]])";
 
+Json lengths_for(const KernelProfile& profile) {
+  const auto queries = [&](int64_t wanted) {
+    return profile.query_limit > 0 ? std::min(wanted, profile.query_limit) : wanted;
+  };
+  // Some kernels take only whole tiles, and others only what those do not.
+  const int64_t tile = profile.key_tile;
+  return {{queries(tile), tile}, {queries(48), tile + 16}, {queries(tile + 16), 48}};
+}
+
+// A few plain requests with all that the kernel says that it needs.
+Json block_for(const KernelProfile& profile) {
+  using enum Feature;
+  const Features needs = profile.required;
+  const auto [qk_dim, v_dim] = profile.head_sizes.back();
+  const char* storage = needs.has(Paged)                            ? (needs.has(RaggedQ) ? "ragged-paged" : "paged")
+                        : needs.has(RaggedQ) || needs.has(RaggedKv) ? "ragged"
+                        : needs.has(Padded)                         ? "padded"
+                                                                    : "dense";
+  const int64_t group = !profile.group_sizes.empty() ? profile.group_sizes.back() : needs.has(Gqa) ? 2 : 1;
+  Json block = {{"batch", {2}},
+                {"heads", Json::array({{group, 1}})},
+                {"lengths", lengths_for(profile)},
+                {"head_size", Json::array({{qk_dim, v_dim}})},
+                {"type", {name_of(profile.types.front())}},
+                {"layout", {"bshd"}},
+                {"storage", {storage}},
+                {"scale", {static_cast<float>(1 / std::sqrt(static_cast<double>(qk_dim)))}}};
+  // Sequences of several lengths leave a dense Q with pad rows, which a paged kernel need not take.
+  if (needs.has(Paged)) block["batch"] = {1};
+  if (!profile.page_sizes.empty()) block["page_size"] = {profile.page_sizes.front()};
+  if (needs.has(BottomRight)) block["alignment"] = {"bottom-right"};
+  if (needs.has(Window)) block["left_bound"] = {9};
+  if (needs.has(Causal) || needs.has(RightBound)) block["right_bound"] = {needs.has(Causal) ? 0 : 3};
+  block["features"].push_back(feature_names(needs.without(kFeaturesOfOtherAxes)));
+  for (const auto& [name, value] : profile.options) block["options"][name] = {value};
+  return block;
+}
+
 }  // namespace
 
-RequestSpace default_space(const std::vector<OptionSpec>& options) {
+RequestSpace default_space(const std::vector<OptionSpec>& options, const std::vector<KernelProfile>& profiles) {
   std::string blocks(kBlocks);
   for (const OptionSpec& option : options) {
     for (size_t value = 1; value < option.values.size(); ++value) {
-      blocks += fmt::format(R"(,{{{}, "options": {{{}: [{}]}}}})", kOptionAxes, json_string(option.name),
-                            json_string(option.values[value]));
+      blocks += fmt::format(R"(,{{{}, "options": {{{}: [{}]}}}})", kOptionAxes, compact_json(option.name),
+                            compact_json(option.values[value]));
     }
   }
+  std::set<std::string> of_kernels;
+  for (const KernelProfile& profile : profiles) of_kernels.insert(compact_json(block_for(profile)));
+  for (const std::string& block : of_kernels) blocks.append(",").append(block);
   const std::string text = R"({"format": "attest-route-space", "version": 1, "blocks": [)" + blocks + "]}";
   return RequestSpace(JsonField::parse(text, "the default space"));
 }

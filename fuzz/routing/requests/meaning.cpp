@@ -60,13 +60,6 @@ uint64_t frame_of(const Case& spec) {
 
 }  // namespace
 
-Band without_idle_bounds(Band band, int64_t queries, int64_t keys) {
-  const auto [least, greatest] = diagonals(band, queries, keys);
-  if (least == 1 - queries) band.left.reset();
-  if (greatest == keys - 1) band.right.reset();
-  return band.is_open() ? Band{} : band;
-}
-
 Meaning meaning_of(const Problem& problem) {
   Fingerprint scores;
   // A scale in a tensor reaches the kernel through memory, so it cannot show in a launch.

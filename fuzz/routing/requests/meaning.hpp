@@ -16,7 +16,4 @@ struct Meaning {
 
 Meaning meaning_of(const Problem& problem);
 
-// The band without the bounds that hide no key, at any lengths up to these.
-Band without_idle_bounds(Band band, int64_t queries, int64_t keys);
-
 }  // namespace attest::routing

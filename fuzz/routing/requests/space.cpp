@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "attest/fuzz/shrinker/cuts.hpp"
 #include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/error.hpp"
 
@@ -76,14 +77,6 @@ Case RequestSpace::spec(size_t request) const {
   return made ? build_case(*made) : cases_[request - block_requests_].spec;
 }
 
-std::optional<Problem> RequestSpace::problem(size_t request) const {
-  try {
-    return resolve(spec(request));
-  } catch (const InvalidGraph&) {
-    return std::nullopt;
-  } catch (const Unsupported&) {
-    return std::nullopt;
-  }
-}
+std::optional<Problem> RequestSpace::problem(size_t request) const { return resolve_if_valid(spec(request)); }
 
 }  // namespace attest::routing

@@ -15,6 +15,10 @@ namespace attest::routing {
 
 inline constexpr size_t kMaxRequests = 1'000'000;
 
+inline constexpr Features kFeaturesOfOtherAxes{
+    Feature::Padded,         Feature::RaggedQ, Feature::RaggedKv,   Feature::Paged,  Feature::Gqa,
+    Feature::UnequalKvHeads, Feature::Causal,  Feature::RightBound, Feature::Window, Feature::BottomRight};
+
 struct NamedCase {
   std::string name;
   Case spec;
@@ -58,7 +62,7 @@ class RequestSpace {
 // The axes of one block, in the order in which they must be applied.
 std::vector<Axis> read_axes(const JsonField& block);
 
-// Each value of each option but the default adds a small block.
-RequestSpace default_space(const std::vector<OptionSpec>& options);
+// Each value of each option but the default adds a small block, and so does each kernel.
+RequestSpace default_space(const std::vector<OptionSpec>& options, const std::vector<KernelProfile>& profiles);
 
 }  // namespace attest::routing

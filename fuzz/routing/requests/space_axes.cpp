@@ -122,13 +122,11 @@ Edit read_scale(const JsonField& field) {
 
 Edit read_features(const JsonField& field) {
   using enum Feature;
-  constexpr Features kOfOtherAxes{Padded,         RaggedQ, RaggedKv,   Paged,  Gqa,
-                                  UnequalKvHeads, Causal,  RightBound, Window, BottomRight};
   Features features;
   for (const JsonField& item : field.items()) {
     const auto feature = feature_named(item.string());
     if (!feature) item.fail(fmt::format("no feature is named \"{}\"", item.string()));
-    if (kOfOtherAxes.has(*feature)) item.fail(fmt::format("\"{}\" is set by another axis", item.string()));
+    if (kFeaturesOfOtherAxes.has(*feature)) item.fail(fmt::format("\"{}\" is set by another axis", item.string()));
     features.set(*feature);
   }
   return [features](Blueprint& made) {

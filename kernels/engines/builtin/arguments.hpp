@@ -101,7 +101,7 @@ struct Arguments {
   float scale_value;
   float softcap;  // 0 if none
   uint32_t alibi;
-  Fault fault;
+  uint64_t faults;  // a bit for each Fault
 };
 
 }  // namespace attest::builtin

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "attest/kernels/engines/builtin/launcher.hpp"
 #include "attest/reference/support/error.hpp"
@@ -55,13 +56,14 @@ KernelProfile profile_of(const Kernel& kernel) {
 
 class BuiltinEngine : public Engine {
  public:
-  BuiltinEngine(std::string arch, const PlantedFault* fault, Router router)
-      : arch_(std::move(arch)), fault_(fault), router_(std::move(router)) {
+  BuiltinEngine(std::string arch, std::vector<const PlantedFault*> faults, Router router)
+      : arch_(std::move(arch)), faults_(std::move(faults)), router_(std::move(router)) {
     const std::string_view image =
-        fault != nullptr ? device_code::builtin_hooked(arch_) : device_code::builtin_clean(arch_);
+        faults_.empty() ? device_code::builtin_clean(arch_) : device_code::builtin_hooked(arch_);
     if (image.empty()) return;
     const std::string image_hash = Hasher().add(image).hex();
-    route_hash_ = fault != nullptr ? Hasher().add(image_hash).add(fault->name).hex() : image_hash;
+    route_hash_ = image_hash;
+    for (const PlantedFault* fault : faults_) route_hash_ = Hasher().add(route_hash_).add(fault->name).hex();
     for (const Kernel& kernel : kKernels) {
       // One object per kernel, because devices report coverage and findings by the object's name.
       const std::string hash = Hasher().add(image_hash).add(kernel.symbol).hex();
@@ -86,7 +88,7 @@ class BuiltinEngine : public Engine {
 
   Plan plan(const Problem& problem, const TensorData* /*data*/, const Sample& sample) const override {
     Call call = prepare_call(problem, std::get<Dispatch>(router_(problem)));
-    if (fault_ != nullptr) plant(fault_->id, problem, call);
+    for (const PlantedFault* fault : faults_) plant(fault->id, problem, call);
     Plan plan{.launches = {to_launch(problem, call, sample)}};
     const size_t index = kernel_index(problem);
     plan.launches[0].code = code_.at(index);
@@ -108,19 +110,13 @@ class BuiltinEngine : public Engine {
   }
 
   std::string arch_;
-  const PlantedFault* fault_;
+  std::vector<const PlantedFault*> faults_;
   Router router_;
   std::string route_hash_;
   std::vector<std::shared_ptr<const CodeObject>> code_;  // as kKernels; empty for an unknown architecture
 };
 
-const PlantedFault* fault_from(std::string_view parameters) {
-  if (parameters.empty()) return nullptr;
-  constexpr std::string_view kKey = "fault=";
-  if (!parameters.starts_with(kKey)) {
-    throw InputError(fmt::format("engine builtin: '{}' is not of the form fault=NAME", parameters));
-  }
-  const std::string_view name = parameters.substr(kKey.size());
+const PlantedFault* fault_named(std::string_view name) {
   std::string known;
   for (const PlantedFault& fault : planted_faults()) {
     if (fault.name == name) return &fault;
@@ -129,16 +125,30 @@ const PlantedFault* fault_from(std::string_view parameters) {
   throw InputError(fmt::format("engine builtin: no fault is named '{}'. The faults are:{}", name, known));
 }
 
+std::vector<const PlantedFault*> faults_from(std::string_view parameters) {
+  if (parameters.empty()) return {};
+  constexpr std::string_view kKey = "fault=";
+  if (!parameters.starts_with(kKey)) {
+    throw InputError(fmt::format("engine builtin: '{}' is not of the form fault=NAME or fault=NAME+NAME", parameters));
+  }
+  std::vector<const PlantedFault*> faults;
+  for (const auto name : std::views::split(parameters.substr(kKey.size()), '+')) {
+    faults.push_back(fault_named({name.begin(), name.end()}));
+  }
+  if (faults.empty()) fault_named("");
+  return faults;
+}
+
 }  // namespace
 }  // namespace builtin
 
 std::unique_ptr<Engine> open_builtin_engine(const std::string& parameters, const std::string& arch,
                                             builtin::Router router) {
-  const PlantedFault* fault = builtin::fault_from(parameters);
+  auto faults = builtin::faults_from(parameters);
   if (device_code::builtin_clean("gfx942").empty()) {
     throw Unsupported("engine builtin: this build has no device code; install clang 22 and lld 22 and configure again");
   }
-  return std::make_unique<builtin::BuiltinEngine>(arch, fault, std::move(router));
+  return std::make_unique<builtin::BuiltinEngine>(arch, std::move(faults), std::move(router));
 }
 
 }  // namespace attest

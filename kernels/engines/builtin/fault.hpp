@@ -65,4 +65,6 @@ enum class Fault : uint32_t {
   BiasScaled,
 };
 
+constexpr uint64_t bit_of(Fault fault) { return uint64_t{1} << static_cast<uint32_t>(fault); }
+
 }  // namespace attest::builtin

@@ -9,7 +9,7 @@ namespace attest::builtin {
 void plant(Fault fault, const Problem& problem, Call& call) {
   Arguments& args = call.arguments;
   const int element_bytes = size_of(problem.layout(Port::Q).type);
-  args.fault = fault;
+  args.faults |= bit_of(fault);
   switch (fault) {
     case Fault::OutputWithQueryStrides:
       if (args.qk_dim != args.v_dim || args.o.vectorised != args.q.vectorised) break;

@@ -8,6 +8,7 @@
 #include "attest/kernels/any_kernel.hpp"
 #include "attest/kernels/argument_block.hpp"
 #include "attest/kernels/engines/exec/requests.hpp"
+#include "attest/reference/numerics_json.hpp"
 
 namespace attest::exec {
 namespace {
@@ -37,12 +38,6 @@ int64_t integer_or(const JsonField& object, std::string_view key, int64_t usual,
 std::string string_or_empty(const JsonField& object, std::string_view key) {
   const auto field = object.find(key);
   return field ? field->string() : "";
-}
-
-DataType read_float_type(const JsonField& field) {
-  const auto type = data_type_named(field.string());
-  if (!type || !is_float(*type)) field.fail(fmt::format("\"{}\" is not a floating type", field.string()));
-  return *type;
 }
 
 Features read_feature_set(const std::optional<JsonField>& field) {
@@ -93,27 +88,6 @@ KernelProfile common_attention() {
 OptionSpec read_option(const JsonField& field) {
   return {field.at("name").string(), read_filled_list(field.at("values"), [](auto& item) { return item.string(); }),
           string_or_empty(field, "help")};
-}
-
-Rounding read_rounding(const JsonField& field) {
-  for (const Rounding each : {Rounding::NearestEven, Rounding::NearestAway, Rounding::TowardZero}) {
-    if (name_of(each) == field.string()) return each;
-  }
-  field.fail(fmt::format("\"{}\" is not a rounding", field.string()));
-}
-
-void read_numerics(const JsonField& field, Numerics& numerics) {
-  if (const auto type = field.find("accumulator")) numerics.accumulator = read_float_type(*type);
-  if (const auto type = field.find("weights")) numerics.weights = read_float_type(*type);
-  if (const auto type = field.find("scaled_query")) numerics.scaled_query = read_float_type(*type);
-  if (const auto type = field.find("partial_dq")) numerics.partial_dq = read_float_type(*type);
-  if (const auto type = field.find("partial_dkv")) numerics.partial_dkv = read_float_type(*type);
-  if (const auto rounding = field.find("rounding")) numerics.rounding = read_rounding(*rounding);
-  if (const auto flag = field.find("flushes_subnormals")) numerics.flushes_subnormals = flag->boolean();
-  if (const auto error = field.find("exp_error")) {
-    numerics.exp_error = error->number();
-    if (!(numerics.exp_error >= 0 && numerics.exp_error < 1)) error->fail("expected a number from 0 to below 1");
-  }
 }
 
 std::vector<std::byte> read_hex(const JsonField& field) {

@@ -6,7 +6,7 @@
 
 namespace attest::builtin {
 
-DEVICE bool planted(Fault fault) { return ATTEST_FAULT_HOOKS && arguments().fault == fault; }
+DEVICE bool planted(Fault fault) { return ATTEST_FAULT_HOOKS && (arguments().faults & bit_of(fault)) != 0; }
 
 // For errors that would be glaring in a more precise type.
 template <class T>

@@ -1,0 +1,38 @@
+#include "shown_finding.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+
+#include "escape.hpp"
+
+namespace attest::reports {
+
+std::string title_of(const ShownFinding& shown) {
+  const size_t others = std::max<size_t>(shown.kernels.size(), 1) - 1;
+  return fmt::format("{} in {}{}", name_of(shown.finding.kind), shown.finding.kernel,
+                     others > 0 ? " and " + counted(static_cast<int64_t>(others), "more kernel") : "");
+}
+
+std::string describe(const Venue& venue) {
+  const Target& target = venue.target;
+  const std::string engine =
+      venue.library.empty() ? target.engine : fmt::format("{} ({})", target.engine, venue.library);
+  if (venue.computes_outputs) return engine + ", which computes its own outputs";
+  return fmt::format("{} for {} on {}{}", engine, target.arch, target.device,
+                     venue.is_executor() ? " (the executor)" : "");
+}
+
+std::vector<std::pair<std::string, std::string>> facts_of(const ShownFinding& shown) {
+  std::vector<std::pair<std::string, std::string>> facts;
+  if (!shown.id.empty()) facts.emplace_back("cause", shown.id);
+  if (!shown.trigger.empty()) facts.emplace_back("trigger", shown.trigger);
+  if (shown.instructions > 1)
+    facts.emplace_back("instructions", fmt::format("this and {} more", shown.instructions - 1));
+  if (!shown.shape.empty()) facts.emplace_back("case", shown.shape);
+  if (!shown.note.empty()) facts.emplace_back("note", shown.note);
+  return facts;
+}
+
+}  // namespace attest::reports
