@@ -51,6 +51,10 @@ void draw_heads(const Aim& aim, Random& random, Blueprint& blueprint) {
   int64_t group = blueprint.features.has(Feature::Gqa) ? random.pick({2, 2, 2, 3, 4, 4, 6, 8, 16, 24}) : 1;
   const bool fixed_group = !aim.profile.group_sizes.empty();
   if (fixed_group) group = random.pick(aim.profile.group_sizes);
+  // Such a group cannot be halved below. One that is far over the budget is drawn again, once or twice.
+  for (int tries = 0; fixed_group && tries < 2 && group > std::max<int64_t>(2 * budget, 2); ++tries) {
+    group = random.pick(aim.profile.group_sizes);
+  }
   while (batches * kv_heads * group > std::max<int64_t>(budget, 1)) {
     std::vector<int64_t*> reducible;
     if (batches > (budget >= 1 ? 2 : 1)) reducible.push_back(&batches);

@@ -21,6 +21,8 @@ constexpr size_t kOptionGene = kSteps.size();
 static_assert(Genes().size() == kOptionGene + 1);
 
 constexpr int kAttempts = 400;
+// A kernel that declines for several causes wants a rare mix, and is worth more tries than one that wants nothing.
+constexpr int kAttemptsForRareMix = 2400;
 constexpr int kInheritingAttempts = 20;
 constexpr double kStrayShare = 0.08;
 
@@ -132,7 +134,7 @@ Draw Generator::draw(int64_t index, const std::optional<Genes>& parent) const {
   Draw best;
   std::string cause;
   Fit best_fit = Fit::Outside;
-  for (int attempt = 0; attempt < kAttempts && best_fit != Fit::Aimed; ++attempt) {
+  for (int attempt = 0; attempt < (best.redrawn.size() > 2 ? kAttemptsForRareMix : kAttempts) && best_fit != Fit::Aimed; ++attempt) {
     Genes genes;
     for (size_t part = 0; part < genes.size(); ++part) {
       const bool inherits = parent && attempt < kInheritingAttempts && random.chance(0.65);

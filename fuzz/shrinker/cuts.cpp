@@ -59,7 +59,10 @@ void add_paging_cuts(std::vector<Cut>& cuts) {
     });
   };
   cuts.emplace_back([](B b) { b.v_paging = b.k_paging = b.k_paging ? b.k_paging : b.v_paging; });
-  cuts.emplace_back([](B b) { b.shared_table = true; });
+  cuts.emplace_back([](B b) {
+    if (b.k_paging && b.v_paging && b.k_paging->page_size == b.v_paging->page_size) b.v_paging = b.k_paging;
+    b.shared_table = true;
+  });
   add([](Paging& paging) { paging = {.page_size = paging.page_size}; });
   add([](Paging& paging) { paging.first_page = 0; });
 }

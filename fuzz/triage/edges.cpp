@@ -30,7 +30,8 @@ std::vector<std::string> beyond_powers_of_two(int first, int last) {
 std::vector<Edge> all_edges(int64_t key_tile) {
   const std::vector<std::string> far{">=4MiB", ">=1GiB", ">=2GiB", ">=4GiB"};
   std::vector<Edge> edges{edge(Address, "straddle"),
-                          edge(Address, "any.row_stride_bytes", {">=1MiB"}),
+                          edge(Address, "any.page_offset", far),
+edge(Address, "any.row_stride_bytes", {">=1MiB"}),
                           edge(Address, "any.row_offset", far),
                           edge(Address, "any.head_offset", far),
                           edge(Address, "any.batch_offset", far),
@@ -51,7 +52,7 @@ std::vector<Edge> all_edges(int64_t key_tile) {
                           edge(Unusual, "flag", {"causal_mask_bottom_right"})};
   // The structural features stand first in their list, and are the least suspect.
   for (auto feature = all_features().rbegin(); feature != all_features().rend(); ++feature) {
-    if (*feature != Feature::Backward) edges.push_back(edge(Unusual, std::string(name_of(*feature))));
+    if (*feature != Feature::Backward && *feature != Feature::Gqa) edges.push_back(edge(Unusual, std::string(name_of(*feature))));
   }
   const std::vector<Edge> last{edge(Unusual, "shaped_scores"),
                                edge(Unusual, "scale", {"unset"}),
@@ -59,7 +60,8 @@ std::vector<Edge> all_edges(int64_t key_tile) {
                                edge(Ordinary, "Dqk%64", {">0"}),
                                edge(Ordinary, fmt::format("keys%{}", key_tile), {">0"}),
                                edge(Ordinary, "Sq", {"1"}),
-                               edge(Ordinary, "B", {">1"}),
+                               edge(Unusual, "gqa"),
+edge(Ordinary, "B", {">1"}),
                                edge(Ordinary, "Hq", {">1"}),
                                edge(Ordinary, "Sq", beyond_powers_of_two(2, 14)),
                                edge(Ordinary, "Skv", beyond_powers_of_two(3, 14))};
@@ -86,6 +88,12 @@ std::vector<Edge> edges_of(const Problem& problem, int64_t key_tile) {
     if (end != each.steps.begin()) edges.push_back({each.kind, {each.steps.begin(), end}});
   }
   return edges;
+}
+
+bool gains_edge(const Problem& changed, const Problem& original) {
+  return std::ranges::any_of(edges_of(changed, 0), [&](const Edge& edge) {
+    return edge.kind != Ordinary && edge.steps.front().matches(original, "") == 0;
+  });
 }
 
 Condition terms_of(const std::vector<Edge>& edges) {

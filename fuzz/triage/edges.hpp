@@ -21,6 +21,9 @@ struct Edge {
 // Those that the problem has, each with the steps that hold. The likeliest trigger comes first.
 std::vector<Edge> edges_of(const Problem& problem, int64_t key_tile);
 
+// Whether `changed` has an edge, other than an ordinary one, that `original` lacks. It may then fail for another cause.
+bool gains_edge(const Problem& changed, const Problem& original);
+
 // All the steps of all of them.
 Condition terms_of(const std::vector<Edge>& edges);
 

@@ -10,16 +10,25 @@
 #include "attest/fuzz/triage/kernel_patterns.hpp"
 #include "attest/fuzz/triage/removal.hpp"
 #include "attest/reference/cases/blueprint_of.hpp"
+#include "attest/fuzz/triage/descent.hpp"
 
 namespace attest {
 namespace {
 
 // With fewer cases, what their kernels' names share is chance.
 constexpr int64_t kCasesToNarrowKernels = 12;
+constexpr int kMostCausesInCase = 5;
 
+// Its trigger is an order of waves, or lies in no case that can be run.
 bool has_no_trigger(const Finding& finding) {
-  const Nature nature = nature_of(finding.kind);
-  return finding.is_at_instruction() || nature == Nature::Leak || nature == Nature::Routing;
+  const bool is_unfair_order = finding.kind == FaultKind::Nondeterministic && finding.verdict == Verdict::Hazard;
+  return finding.is_at_instruction() || is_unfair_order || nature_of(finding.kind) == Nature::Routing;
+}
+
+// One cause can show in many ways, of which the worst is followed.
+int rank_of(const Finding& finding) {
+  if (has_no_trigger(finding)) return 0;
+  return is_harmful(finding) ? 3 : finding.verdict == Verdict::Fail ? 2 : 1;
 }
 
 bool is_access(const Finding& finding) { return nature_of(finding.kind) == Nature::Access; }
@@ -35,38 +44,32 @@ void add_symptoms_of_wrong_address(std::set<std::string>& symptoms) {
 }
 
 // `findings` are taken to have one cause, and the first leads.
-Sighting sighting_of(const std::vector<Finding>& findings, const Case& spec, Condition terms, const Edge* edge) {
+Sighting sighting_of(const std::vector<Finding>& findings, const Case& spec, const Edge* edge = nullptr, Condition terms = {}) {
   const Finding& lead = findings.front();
   Sighting sighting{{.terms = std::move(terms)}, lead, spec};
   Traits& traits = sighting.traits;
   for (const Finding& finding : findings) {
     traits.symptoms.insert(symptom_of(finding));
     traits.kernels.insert(finding.kernel);
-    if (edge != nullptr || finding.kind == FaultKind::PaddingLeak) continue;
+    if (edge != nullptr) continue;
     if (!finding.hash.empty()) traits.hashes.insert(finding.hash);
     if (finding.is_at_instruction()) traits.marks.insert(finding.landmark.mark);
   }
-  std::string what = symptom_of(lead) + lead.landmark.outline;
-  if (edge != nullptr || lead.kind == FaultKind::PaddingLeak) what = symptom_of({.kind = lead.kind});
+  std::string what = symptom_of({.kind = lead.kind});
   if (edge != nullptr) {
     traits.edge = edge->steps.front().key();
-    const bool is_address = edge->kind == Edge::Kind::Address || traits.edge == "packed_alike";
-    const bool goes_astray =
-        nature_of(lead.kind) != Nature::Stop && (is_address || std::ranges::any_of(findings, is_access));
+    const bool goes_astray = nature_of(lead.kind) != Nature::Stop && (edge->kind == Edge::Kind::Address || std::ranges::any_of(findings, is_access));
     if (goes_astray) add_symptoms_of_wrong_address(traits.symptoms);
-    what = fmt::format("{} {}", goes_astray ? "address" : what, describe({edge->steps.front()}));
+    // The cases of one cause differ in whether it shows as a wrong value, a stray access or both.
+    what = fmt::format("{} {}", nature_of(lead.kind) == Nature::Stop ? what : "wrong", describe({edge->steps.front()}));
     // The edge leads its trigger, where it is the first term to be removed.
     std::erase_if(traits.terms, [&](const Term& term) { return term.key() == traits.edge; });
     traits.terms.insert(traits.terms.begin(), edge->steps.begin(), edge->steps.end());
+  } else if (lead.is_at_instruction() || !has_no_trigger(lead)) {
+    what = symptom_of(lead) + lead.landmark.outline;
   }
   traits.signature = fmt::format("{} {} in {}", name_of(lead.verdict), what, family_of(lead.kernel));
   return sighting;
-}
-
-Condition unusual_terms(const Problem& problem, int64_t key_tile) {
-  std::vector<Edge> edges = edges_of(problem, key_tile);
-  std::erase_if(edges, [](const Edge& edge) { return edge.kind == Edge::Kind::Ordinary; });
-  return terms_of(edges);
 }
 
 // Scores with a few strong keys and values that do not cancel, on which most errors stand far outside the bound.
@@ -80,67 +83,124 @@ std::optional<Problem> with_telling_inputs(const Problem& problem) {
   return resolve_if_valid(build_case(blueprint));
 }
 
-// A case, and the same with one more of its edges removed at each step. Steps are run only when asked about.
-class Descent {
+// Finds a failing case's causes one after another, the worst first, going on with what still fails without each.
+class Tracer {
  public:
-  Descent(Run start, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile)
-      : runner_(runner), scrutiny_(scrutiny) {
-    const Admission admits = keeping_kernels(runner.engine(), start.outcome.kernels);
-    steps_.push_back({std::move(start.problem), std::move(start.outcome)});
-    std::vector<Term> seen;
-    // One removal can bring on another edge, such as rows without keys.
-    for (bool is_new = true; is_new;) {
-      std::vector<Edge> edges = edges_of(steps_.back().problem, key_tile);
-      const auto next = std::ranges::find_if(edges, [&](const Edge& edge) {
-        return std::ranges::count(seen, edge.steps.front()) < (edge.kind == Edge::Kind::Ordinary ? 1 : 2);
-      });
-      if (is_new = next != edges.end(); !is_new) break;
-      const Term& term = next->steps.front();
-      auto changed = without({term}, steps_.back().problem, "", admits);
-      seen.insert(seen.end(), changed ? 1 : 2, term);
-      if (!changed) continue;
-      steps_.back().edge = *next;
-      steps_.push_back({*std::move(changed)});
+  Tracer(const Unexplained& failure, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile)
+      : run_(failure.run), runner_(runner), scrutiny_(scrutiny), key_tile_(key_tile) {
+    for (const Finding& finding : run_.outcome.findings) {
+      (is_among(finding, failure.findings) && rank_of(finding) > 0 ? open_ : settled_).push_back(finding);
     }
+    scrutiny_.sanitize = scrutiny.sanitize && !shows_in({.schedules = scrutiny.schedules, .explain = false});
+    if (std::ranges::count(open_, FaultKind::Nondeterministic, &Finding::kind) == 0) scrutiny_.schedules.clear();
   }
 
-  // The last step that shows the finding before one that does not. A step that cannot be judged cures nothing.
-  size_t last_showing(const Finding& finding) {
-    size_t showing = 0;
-    size_t cured = steps_.size();
-    // Most faults go with one of the first edges.
-    for (size_t stride = 1; cured - showing > 1; stride *= 2) {
-      const size_t step = std::min(showing + stride, (showing + cured) / 2);
-      (shows(step, finding) ? showing : cured) = step;
+  bool is_done() const { return open_.empty(); }
+
+  Sighting next() {
+    const Finding lead = std::ranges::max(open_, {}, rank_of);
+    Descent descent(start_for(lead), runner_, scrutiny_, key_tile_);
+    // A fault can turn from one symptom into another as the case changes, so a cure leaves none as bad. If nothing
+    // does that, there is also a fault without a trigger, and the lead alone is followed.
+    size_t step = descent.last_showing([&](const Outcome& outcome) { return !as_bad_as(lead, outcome).empty() || is_blind(lead, outcome); });
+    if (descent.edge(step) == nullptr && !is_among(lead, descent.outcome(step).findings)) {
+      step = descent.last_showing([&](const Outcome& outcome) { return is_among(lead, outcome.findings) || is_blind(lead, outcome); });
     }
-    return showing;
+    const Edge* edge = descent.edge(step);
+    while (step > 0 && as_bad_as(lead, descent.outcome(step)).empty()) --step;
+    std::vector<Finding> findings = as_bad_as(lead, descent.outcome(step));
+    if (findings.empty()) findings = {lead};
+    const Problem& example = descent.problem(step);
+
+    const auto changed = edge != nullptr && holds({edge->steps.front()}, example, "") ? remove(*edge) : std::nullopt;
+    if (!changed) {
+      // Whatever else is as bad lies on the same build, which is all that the cause is known by.
+      for (const Finding& finding : open_) {
+        if (rank_of(finding) == rank_of(lead) && !is_among(finding, findings)) findings.push_back(finding);
+      }
+      settled_.insert(settled_.end(), findings.begin(), findings.end());
+      open_ = unsettled(run_.outcome);
+      return sighting_of(findings, example.spec);
+    }
+    // The trigger must also hold for the case as it was drawn.
+    const auto is_lacking = [&](const Term& term) { return term.matches(run_.problem, "") == 0; };
+    Edge shared = *edge;
+    shared.steps.erase(std::remove_if(shared.steps.begin() + 1, shared.steps.end(), is_lacking), shared.steps.end());
+    Condition terms = descent.optional_terms(step);
+    std::erase_if(terms, is_lacking);
+    for (const Finding& finding : open_) {
+      if (!is_among(finding, changed->outcome.findings)) findings.push_back(finding);
+    }
+    run_ = *changed;
+    open_ = unsettled(run_.outcome);
+    return sighting_of(findings, example.spec, &shared, std::move(terms));
   }
 
-  const Problem& problem(size_t step) const { return steps_[step].problem; }
-  const Edge* edge(size_t step) const { return steps_[step].edge ? &*steps_[step].edge : nullptr; }
-
-  const Outcome& outcome(size_t step) {
-    std::optional<Outcome>& outcome = steps_[step].outcome;
-    return outcome ? *outcome : outcome.emplace(runner_.run(problem(step).spec, scrutiny_));
-  }
+  Sighting give_up() { return sighting_of(std::exchange(open_, {}), run_.problem.spec); }
 
  private:
-  struct Step {
-    Problem problem;
-    std::optional<Outcome> outcome;
-    std::optional<Edge> edge;  // that the next step lacks
-  };
-
-  bool shows(size_t step, const Finding& finding) {
-    const Outcome& seen = outcome(step);
-    const auto is_its_output = [&](Port port) { return name_of(port) == finding.site; };
-    return is_among(finding, seen.findings) || !seen.has_run() ||
-           std::ranges::any_of(seen.checked.vacuous, is_its_output);
+  bool shows_in(const Scrutiny& scrutiny) {
+    if (open_.empty()) return true;
+    const Outcome outcome = runner_.run(run_.problem.spec, scrutiny);
+    return std::ranges::all_of(open_, [&](const Finding& finding) { return is_among(finding, outcome.findings); });
   }
 
+  std::vector<Finding> unsettled(const Outcome& outcome) const {
+    std::vector<Finding> findings = outcome.findings;
+    std::erase_if(findings, [&](const Finding& finding) { return rank_of(finding) == 0 || is_among(finding, settled_); });
+    return findings;
+  }
+
+  std::vector<Finding> as_bad_as(const Finding& lead, const Outcome& outcome) const {
+    std::vector<Finding> findings = unsettled(outcome);
+    std::erase_if(findings, [&](const Finding& finding) { return rank_of(finding) != rank_of(lead); });
+    return findings;
+  }
+
+  // A step that could not have shown the fault cures nothing. No bound hides NaN.
+  bool is_blind(const Finding& lead, const Outcome& outcome) const {
+    const auto is_its_output = [&](Port port) { return name_of(port) == lead.site; };
+    return !outcome.has_run() || (std::isfinite(run_.outcome.worst_ratio) && std::ranges::any_of(outcome.checked.vacuous, is_its_output));
+  }
+
+  // Shorter if it can be, since several runs follow, and with telling inputs: an error that is barely outside its
+  // bound would seem to be cured by any change.
+  Run start_for(const Finding& lead) {
+    Run start = run_;
+    const auto adopt = [&](std::optional<Problem> other) {
+      if (!other || other->spec == start.problem.spec || gains_edge(*other, start.problem)) return false;
+      if (!keeping_kernels(runner_.engine(), run_.outcome.kernels)(*other)) return false;
+      Outcome outcome = runner_.run(other->spec, scrutiny_);
+      if (!is_among(lead, outcome.findings)) return false;
+      start = {*std::move(other), std::move(outcome)};
+      return true;
+    };
+    if (lead.kind == FaultKind::WrongValue && std::isfinite(run_.outcome.worst_ratio)) adopt(with_telling_inputs(start.problem));
+    for (const auto& [queries, keys] : {std::pair<int64_t, int64_t>{24, 40}, {24, key_tile_ + 40}, {key_tile_, key_tile_}}) {
+      Blueprint shorter = blueprint_of(start.problem);
+      shorter.max_queries = std::min(shorter.max_queries, queries);
+      shorter.max_keys = std::min(shorter.max_keys, keys);
+      if (adopt(resolve_if_valid(build_case(shorter)))) break;
+    }
+    return start;
+  }
+
+  // As a known cause would be tried.
+  std::optional<Run> remove(const Edge& edge) {
+    const Condition trigger{edge.steps.front()};
+    if (!holds(trigger, run_.problem, "")) return std::nullopt;
+    auto changed = without(trigger, run_.problem, "", keeping_kernels(runner_.engine(), run_.outcome.kernels));
+    if (!changed) return std::nullopt;
+    Outcome outcome = runner_.run(changed->spec, scrutiny_);
+    return Run{*std::move(changed), std::move(outcome)};
+  }
+
+  Run run_;
   Runner& runner_;
-  const Scrutiny& scrutiny_;
-  std::vector<Step> steps_;
+  Scrutiny scrutiny_;
+  int64_t key_tile_;
+  std::vector<Finding> open_;
+  std::vector<Finding> settled_;  // known, or put down to a cause without a trigger
 };
 
 }  // namespace
@@ -153,49 +213,21 @@ void Traits::add(const Traits& other) {
   marks.insert(other.marks.begin(), other.marks.end());
 }
 
-std::vector<Sighting> group_untraced(const std::vector<Finding>& findings, const Case& spec, const Condition& terms) {
+std::vector<Sighting> group_untraced(const std::vector<Finding>& findings, const Case& spec) {
   std::map<std::tuple<Verdict, FaultKind, std::string>, std::vector<Finding>> groups;
   for (const Finding& finding : findings) groups[{finding.verdict, finding.kind, finding.kernel}].push_back(finding);
   std::vector<Sighting> sightings;
   sightings.reserve(groups.size());
-  for (const auto& [key, group] : groups) {
-    sightings.push_back(
-        sighting_of(group, spec, group.front().kind == FaultKind::PaddingLeak ? terms : Condition(), nullptr));
-  }
+  for (const auto& [key, group] : groups) sightings.push_back(sighting_of(group, spec));
   return sightings;
 }
 
 std::vector<Sighting> trace(const Unexplained& failure, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile) {
-  std::vector<Finding> open;
   std::vector<Finding> untraced;
-  for (const Finding& finding : failure.findings) (has_no_trigger(finding) ? untraced : open).push_back(finding);
-  Run start = failure.run;
-  std::vector<Sighting> sightings =
-      group_untraced(untraced, start.problem.spec, unusual_terms(start.problem, key_tile));
-  if (open.empty()) return sightings;
-
-  // An error that is barely outside its bound would seem to be cured by any change.
-  if (auto telling = with_telling_inputs(start.problem)) {
-    Outcome outcome = runner.run(telling->spec, scrutiny);
-    const auto stays = [&](const Finding& finding) { return is_among(finding, outcome.findings); };
-    if (std::ranges::all_of(open, stays)) start = {*std::move(telling), std::move(outcome)};
-  }
-
-  Descent descent(std::move(start), runner, scrutiny, key_tile);
-  std::map<size_t, std::vector<Finding>> by_step;
-  for (const Finding& finding : open) by_step[descent.last_showing(finding)].push_back(finding);
-  for (auto& [step, findings] : by_step) {
-    const Edge* edge = descent.edge(step);
-    // The example is the plainest case that is known to show the leading finding.
-    size_t shown = step;
-    while (!is_among(findings.front(), descent.outcome(shown).findings)) --shown;
-    findings.front() = *std::ranges::find_if(
-        descent.outcome(shown).findings, [&](const Finding& each) { return is_among(findings.front(), {&each, 1}); });
-    const Problem& problem = descent.problem(shown);
-    if (edge != nullptr && edge->steps.front().matches(problem, "") == 0) edge = nullptr;
-    sightings.push_back(
-        sighting_of(findings, problem.spec, edge != nullptr ? unusual_terms(problem, key_tile) : Condition(), edge));
-  }
+  std::ranges::copy_if(failure.findings, std::back_inserter(untraced), has_no_trigger);
+  std::vector<Sighting> sightings = group_untraced(untraced, failure.run.problem.spec);
+  Tracer tracer(failure, runner, scrutiny, key_tile);
+  for (int causes = 0; !tracer.is_done(); ++causes) sightings.push_back(causes < kMostCausesInCase ? tracer.next() : tracer.give_up());
   return sightings;
 }
 

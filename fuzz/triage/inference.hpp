@@ -34,8 +34,7 @@ struct Sighting {
 std::vector<Sighting> trace(const Unexplained& failure, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile);
 
 // For findings that need no trigger, or can have none.
-std::vector<Sighting> group_untraced(const std::vector<Finding>& findings, const Case& spec,
-                                     const Condition& terms = {});
+std::vector<Sighting> group_untraced(const std::vector<Finding>& findings, const Case& spec);
 
 // The cause of `cases` cases, of which `example` is the smallest.
 Cause cause_of(const std::string& id, const Traits& traits, int64_t cases, const Finding& finding, const Case& example);

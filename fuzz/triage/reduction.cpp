@@ -25,13 +25,9 @@ Reduced reduce(const Problem& problem, const Finding& finding, Runner& runner, c
 
   const Admission admits = keeping_kernels(runner.engine(), kernels);
   const std::set<size_t> triggered = triage.triggered_by(problem, kernels);
-  const Condition had = terms_of(edges_of(problem, 0));
-  const auto is_new = [&](const Edge& edge) {
-    return edge.kind != Edge::Kind::Ordinary && std::ranges::count(had, edge.steps.front()) == 0;
-  };
   // A timing finding is its instruction, whatever else the small case may show.
   const auto may_slip = [&](const Problem& small) {
-    return !finding.is_at_instruction() && (std::ranges::any_of(edges_of(small, 0), is_new) ||
+    return !finding.is_at_instruction() && (gains_edge(small, problem) ||
                                             !std::ranges::includes(triggered, triage.triggered_by(small, kernels)));
   };
   Reduced reduced{.finding = finding};

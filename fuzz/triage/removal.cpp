@@ -16,6 +16,7 @@ using Move = std::function<int64_t(int64_t)>;  // leaves alone a size that the t
 
 // A size grows at most this much, so that a cure costs about as much as its case.
 constexpr int64_t kMostGrowth = 512;
+constexpr int kMostRepairs = 2;
 
 // To the `skip`-th nearest size outside the term, above the given one or below.
 Move move_out(const Term& term, int64_t direction, int skip) {
@@ -155,21 +156,39 @@ std::vector<Cut> general_cuts(const Blueprint& blueprint) {
   return cuts;
 }
 
+// An edit can bring to light what a kernel does not take, such as a gap before a sequence that had no rows.
+std::optional<Problem> admitted(const Problem& changed, const Term& term, const std::string& arch, const Admission& admits) {
+  if (admits(changed)) return changed;
+  const Blueprint blueprint = blueprint_of(changed);
+  const std::vector<Cut> repairs = layout_cuts(blueprint);
+  for (auto repair = repairs.rbegin(); repair != repairs.rend(); ++repair) {
+    Blueprint candidate = blueprint;
+    (*repair)(candidate);
+    auto repaired = candidate == blueprint ? std::nullopt : resolve_if_valid(build_case(candidate));
+    if (repaired && term.matches(*repaired, arch) == 0 && admits(*repaired)) return repaired;
+  }
+  return std::nullopt;
+}
+
 // Applies each cut that leaves fewer tensors or sequences that meet the term. A cut that changes the kernel may be
-// made good by the next, as when a kernel wants equal strides; if `strictly`, it is passed over instead.
+// made good by a later one, as when a kernel wants equal strides; if `strictly`, it is passed over instead.
 std::optional<Problem> apply_cuts(const std::vector<Cut>& cuts, const Term& term, const Problem& problem,
                                   const std::string& arch, const Admission& admits, bool strictly) {
   Blueprint best = blueprint_of(problem);
   int64_t left = term.matches(problem, arch);
+  int repairs = strictly ? 0 : kMostRepairs;
   for (const Cut& cut : cuts) {
     Blueprint candidate = best;
     cut(candidate);
     auto changed = candidate == best ? std::nullopt : resolve_if_valid(build_case(candidate));
     const int64_t matches = changed ? term.matches(*changed, arch) : left;
-    if (matches >= left || ((strictly || matches == 0) && !admits(*changed))) continue;
-    if (matches == 0) return changed;
-    best = std::move(candidate);
-    left = matches;
+    if (matches == 0) {
+      if (repairs-- > 0) changed = admitted(*changed, term, arch, admits);
+      if (changed && admits(*changed)) return changed;
+    } else if (matches < left && (!strictly || admits(*changed))) {
+      best = std::move(candidate);
+      left = matches;
+    }
   }
   return std::nullopt;
 }

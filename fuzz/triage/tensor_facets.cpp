@@ -45,6 +45,15 @@ double batch_offset(const View& view) {
   return starts.empty() ? 0 : static_cast<double>(std::ranges::max(starts));
 }
 
+// A launcher may pack the cache for its kernel, whatever the graph's strides.
+double page_offset(const View& view) {
+  int64_t last = 0;
+  for (const std::vector<int64_t>& pages : view.layout.pages) {
+    for (const int64_t page : pages) last = std::max(last, page);
+  }
+  return static_cast<double>(last) * static_cast<double>(view.bytes(view.layout.shape[1] * view.rows() * view.layout.shape[3]));
+}
+
 double row_alignment(const View& view) {
   auto bits = static_cast<uint64_t>(view.tensor.alignment);
   for (size_t axis = 0; axis < 3; ++axis) bits |= static_cast<uint64_t>(view.bytes(view.layout.strides[axis]));
@@ -104,6 +113,7 @@ const std::vector<Property>& properties() {
       {"row_stride_bytes", [](V v) -> double { return v.bytes(v.written_stride(2)); }},
       {"column_stride", [](V v) -> double { return v.layout.strides[3]; }},
       {"batch_offset", batch_offset},
+      {"page_offset", page_offset},
       {"head_offset", [](V v) -> double { return v.head_offset(); }},
       {"row_offset", [](V v) -> double { return v.bytes((v.rows() - 1) * v.layout.strides[2]); }},
       {"row_alignment", row_alignment},

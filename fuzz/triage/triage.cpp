@@ -61,10 +61,17 @@ Replay Triage::run_example(Entry& entry) {
   Cause& cause = entry.cause;
   const Example& example = *cause.example;
   const bool is_invalid = !resolve_if_valid(example.spec);
-  const Outcome outcome =
-      is_invalid ? runner_.expect_rejection(example.spec) : runner_.run(example.spec, Scrutiny::full());
-  std::vector<Finding> shown = outcome.findings;
-  std::erase_if(shown, [&](const Finding& finding) { return !cause.has_symptom(finding); });
+  const bool is_unpinned = cause.triggers.empty() && cause.hashes.empty() && cause.marks.empty();
+  Outcome outcome;
+  std::vector<Finding> shown;
+  // Most examples show in one plain run. A summary that is to be compared needs the same diagnosis as before.
+  for (Scrutiny scrutiny : {Scrutiny(), Scrutiny::full()}) {
+    if (!shown.empty() && !(is_unpinned && shown.front().is_at_instruction())) break;
+    scrutiny.explain = is_unpinned;
+    outcome = is_invalid ? runner_.expect_rejection(example.spec) : runner_.run(example.spec, scrutiny);
+    shown = outcome.findings;
+    std::erase_if(shown, [&](const Finding& finding) { return !cause.has_symptom(finding); });
+  }
   // A case that is declined, or goes to another kernel, says nothing of this one.
   const bool ran_kernel = uses_kernel(outcome.kernels, example.kernel) || outcome.kernels.empty();
   if (!ran_kernel || (shown.empty() && (!is_judged(outcome.verdict) || outcome.is_cut_short()))) return {};
@@ -76,8 +83,7 @@ Replay Triage::run_example(Entry& entry) {
   const auto is_unchanged = [&](const Finding& each) {
     return observation_in(each.summary) == observation_in(example.summary);
   };
-  if (cause.triggers.empty() && cause.hashes.empty() && cause.marks.empty() &&
-      std::ranges::any_of(shown, is_unchanged)) {
+  if (is_unpinned && std::ranges::any_of(shown, is_unchanged)) {
     for (const Finding& finding : shown) {
       entry.knows_unhashed = entry.knows_unhashed || finding.hash.empty();
       if (!finding.hash.empty()) cause.hashes.insert(finding.hash);

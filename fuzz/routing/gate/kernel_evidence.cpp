@@ -23,6 +23,8 @@ constexpr int64_t kLargestRound = 64;
 constexpr int64_t kDrawsPerCase = 6;  // before it gives up
 // A race shows at other instructions when waves interleave otherwise. It is new if base has not shown it by then.
 constexpr int64_t kCasesToSeeRaces = 100;
+// Where head is right, base is run only now and then, to see what was mended.
+constexpr int64_t kCasesPerBaseRun = 3;
 constexpr size_t kParentsKept = 32;
 constexpr size_t kBlocksNamed = 4;
 // Of a rewritten kernel's blocks, this much less than base's share of its own must run. Kernels have dead code.
@@ -104,7 +106,7 @@ class KernelCampaign {
 
   // Breeds from the cases of the changed block that has run least, the more often the rarer it is.
   std::optional<Genes> parent_for(Random& random) const {
-    if (!differing_.empty() && evidence_.differing_cases < evidence_.cases / 4 && random.chance(0.3))
+    if (!differing_.empty() && evidence_.differing_cases < evidence_.cases / (4 * kCasesPerBaseRun) && random.chance(0.3))
       return random.pick(differing_);
     const auto rarest = std::ranges::min_element(parents_, {}, [](const auto& entry) { return entry.second.cases; });
     if (rarest == parents_.end() || rarest->second.cases > drawn_ / 2 || !random.chance(0.7)) return std::nullopt;
@@ -130,11 +132,23 @@ class KernelCampaign {
     if (answers.change() == Change::Unchanged || !(reaches(answers.base) || reaches(answers.head))) return trial;
     const Scrutiny scrutiny = Scrutiny::drawn(random, problem);
     trial.head = sides.run_head(problem, answers.head, scrutiny);
-    if (answers.head.routed() && !runs_changed_code(trial.head) && index % 4 != 0) return trial;
+    if (index % kCasesPerBaseRun != 0 && answers.head.routed()) {
+      if (!runs_changed_code(trial.head)) return trial;
+      if (is_fine_by_itself(trial.head)) {
+        trial.witness = {Ruling::Harmless};
+        return trial;
+      }
+    }
     trial.base = sides.run_base(problem, answers.base, scrutiny);
     trial.witness = sides.weigh(problem, answers, trial.base, trial.head, scrutiny);
     trial.has_wild_addresses = std::ranges::count(edges_of(problem, 0), Edge::Kind::Address, &Edge::kind) > 0;
     return trial;
+  }
+
+  bool is_fine_by_itself(const Outcome& head) const {
+    return head.has_run() && head.reason.empty() && std::ranges::all_of(head.findings, [&](const Finding& finding) {
+      return finding.is_at_instruction() && is_among(finding, base_timing_);
+    });
   }
 
   // None if there is no telling: on a GPU, for a run that stopped, or for a kernel that is compiled for each case.
@@ -177,8 +191,8 @@ class KernelCampaign {
     if (trial.base.checked.coverage.contains(kernel()))
       add_coverage(base_coverage_, trial.base.checked.coverage[kernel()]);
     for (Finding& finding : as_in_head(trial.base, trial.head)) {
-      if (depends_on_interleaving(finding) && !is_among(finding, base_races_))
-        base_races_.push_back(std::move(finding));
+      if ((finding.is_at_instruction() || depends_on_interleaving(finding)) && !is_among(finding, base_timing_))
+        base_timing_.push_back(std::move(finding));
     }
     if (witness.obscured && witness.outputs_differ && !trial.has_wild_addresses && !hidden_) hidden_ = witness;
     if (witness.ruling != Ruling::Unverified && runs_changed_code(trial.head)) count(trial);
@@ -213,7 +227,7 @@ class KernelCampaign {
 
   void settle_races() {
     for (Witness& witness : std::exchange(races_, {})) {
-      std::erase_if(witness.added, [&](const Finding& finding) { return is_among(finding, base_races_); });
+      std::erase_if(witness.added, [&](const Finding& finding) { return is_among(finding, base_timing_); });
       if (!witness.added.empty() && (!verdict_ || outweighs(witness, *verdict_))) verdict_ = std::move(witness);
     }
   }
@@ -270,7 +284,7 @@ class KernelCampaign {
   std::map<size_t, Lineage> parents_;  // by changed block
   std::vector<Genes> differing_;
   std::vector<bool> base_coverage_;
-  std::vector<Finding> base_races_;
+  std::vector<Finding> base_timing_;  // all that it has shown, as they would be in head
   std::vector<Witness> races_;  // whose only news are races
   std::optional<Witness> hidden_;
   std::optional<Witness> verdict_;

@@ -10,7 +10,7 @@ namespace attest::routing {
 struct Evidence {
   int64_t cases = 0;  // that ran changed code, and would have shown head to be worse
   int64_t needed = 0;
-  int64_t differing_cases = 0;  // whose outputs differ in any bit
+  int64_t differing_cases = 0;  // of those that base ran too, with outputs that differ in any bit
   int64_t changed_blocks = 0;
   int64_t executed_blocks = 0;  // of those, in such cases
   int64_t needed_blocks = 0;

@@ -51,7 +51,7 @@ std::optional<Witness> look_nearby(Sides& sides, const Answers& answers, Problem
 }  // namespace
 
 bool outweighs(const Witness& second, const Witness& first) {
-  const auto weight = [](Ruling ruling) { return ruling == Ruling::Unverified ? 0 : static_cast<int>(ruling); };
+  const auto weight = [](Ruling ruling) { return ruling == Ruling::Unverified ? 1 : 2 * static_cast<int>(ruling); };
   return weight(second.ruling) > weight(first.ruling);
 }
 
