@@ -18,12 +18,6 @@ void spell_band_plainly(Attributes& attributes) {
   attributes.diagonal_alignment = band.diagonal;
 }
 
-// Ragged statistics keep their order, which is all that most kernels take.
-void pack_tokens(Blueprint& blueprint, AxisOrder order) {
-  using enum Port;
-  for (const Port port : {Q, K, V, O, DO, DQ, DK, DV}) blueprint.arrangements[port] = {order};
-}
-
 void add_port_cuts(Port port, std::vector<Cut>& cuts) {
   cuts.emplace_back([=](B b) { b.arrangements.erase(port); });
   const auto add = [&](const std::function<void(Arrangement&)>& edit) {
@@ -120,10 +114,7 @@ std::vector<Cut> feature_cuts(const Blueprint& blueprint) {
 }
 
 std::vector<Cut> layout_cuts(const Blueprint& blueprint) {
-  std::vector<Cut> cuts{[](B b) { b.arrangements.clear(); }, [](B b) { pack_tokens(b, AxisOrder::BHSD); }};
-  if (blueprint.features.has(Feature::RaggedQ) || blueprint.features.has(Feature::Paged)) {
-    cuts.back() = [](B b) { pack_tokens(b, AxisOrder::BSHD); };
-  }
+  std::vector<Cut> cuts{[](B b) { b.arrangements.clear(); }};
   for (const auto& entry : blueprint.arrangements) add_port_cuts(entry.first, cuts);
   add_packing_cuts(&Blueprint::q_packing, cuts);
   add_packing_cuts(&Blueprint::kv_packing, cuts);

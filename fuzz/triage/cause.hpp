@@ -25,7 +25,7 @@ struct Cause {
   std::set<std::string> symptoms;   // as symptom_of() spells them; a kind alone stands for all of its places
   std::string kernels;              // a pattern
   std::vector<Condition> triggers;  // any one of them
-  // Without a trigger, a cause is known only in these builds or at these instructions.
+  // Without a trigger, and for timing findings, a cause is known only in these builds or at these instructions.
   std::set<std::string> hashes;
   std::set<std::string> marks;
   std::optional<Example> example;

@@ -19,11 +19,7 @@ namespace {
 constexpr int64_t kCasesToNarrowKernels = 12;
 constexpr int kMostCausesInCase = 5;
 
-// Its trigger is an order of waves, or lies in no case that can be run.
-bool has_no_trigger(const Finding& finding) {
-  const bool is_unfair_order = finding.kind == FaultKind::Nondeterministic && finding.verdict == Verdict::Hazard;
-  return finding.is_at_instruction() || is_unfair_order || nature_of(finding.kind) == Nature::Routing;
-}
+bool has_no_trigger(const Finding& finding) { return finding.is_at_instruction() || nature_of(finding.kind) == Nature::Routing; }
 
 // One cause can show in many ways, of which the worst is followed.
 int rank_of(const Finding& finding) {
@@ -65,7 +61,7 @@ Sighting sighting_of(const std::vector<Finding>& findings, const Case& spec, con
     // The edge leads its trigger, where it is the first term to be removed.
     std::erase_if(traits.terms, [&](const Term& term) { return term.key() == traits.edge; });
     traits.terms.insert(traits.terms.begin(), edge->steps.begin(), edge->steps.end());
-  } else if (lead.is_at_instruction() || !has_no_trigger(lead)) {
+  } else {
     what = symptom_of(lead) + lead.landmark.outline;
   }
   traits.signature = fmt::format("{} {} in {}", name_of(lead.verdict), what, family_of(lead.kernel));

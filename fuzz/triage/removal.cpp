@@ -124,6 +124,13 @@ std::vector<Cut> general_cuts(const Blueprint& blueprint) {
   std::vector<Cut> cuts;
   const auto add = [&](const std::vector<Cut>& more) { cuts.insert(cuts.end(), more.rbegin(), more.rend()); };
   add(layout_cuts(blueprint));
+  // Statistics keep their order, which is all that most kernels take.
+  for (const AxisOrder order : {AxisOrder::BHSD, AxisOrder::BSHD}) {
+    cuts.emplace_back([=](B b) {
+      using enum Port;
+      for (const Port port : {Q, K, V, O, DO, DQ, DK, DV}) b.arrangements[port] = {order};
+    });
+  }
   cuts.emplace_back([](B b) { b.q_packing.wide_offsets = b.kv_packing.wide_offsets = true; });
   add(input_cuts(blueprint));
   cuts.emplace_back([](B b) { b.recipes[Port::DescaleQ] = b.recipes[Port::DescaleK] = Recipe::fixed(1); });

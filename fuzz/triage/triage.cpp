@@ -18,6 +18,9 @@ bool is_pinned(const Cause& cause, const Finding& finding) {
          (finding.is_at_instruction() && cause.marks.contains(finding.landmark.mark));
 }
 
+// Whatever its trigger, a cause that lists instructions explains no other.
+bool goes_by_marks(const Cause& cause, const Finding& finding) { return finding.is_at_instruction() && !cause.marks.empty(); }
+
 // The bound may change from release to release, and what the kernel wrote does not.
 std::string_view observation_in(std::string_view summary) { return summary.substr(0, summary.find(" within ")); }
 
@@ -110,7 +113,7 @@ std::optional<std::string> Triage::known_as(const Finding& finding, const Proble
   for (size_t index = 0; index < entries_.size(); ++index) {
     const Entry& entry = entries_[index];
     const Cause& cause = entry.cause;
-    const bool is_triggered = cause.triggers.empty() ||
+    const bool is_triggered = goes_by_marks(cause, finding) || cause.triggers.empty() ||
                               (cause.is_leak() && problem != nullptr && cause.trigger_in(*problem, arch_) != nullptr);
     if (!is_triggered || !fits(index, finding, outcome)) continue;
     if (cause.is_leak() || is_pinned(cause, finding) || (finding.hash.empty() && entry.knows_unhashed)) return cause.id;
@@ -177,7 +180,7 @@ Explanation Triage::explain(const Run& first, const Scrutiny& scrutiny, bool fro
     for (const Finding& finding : run.outcome.findings) {
       if (is_among(finding, settled)) continue;
       const auto suspect =
-          std::ranges::find_if(suspects, [&](size_t cause) { return fits(cause, finding, run.outcome); });
+          std::ranges::find_if(suspects, [&](size_t cause) { return !goes_by_marks(entries_[cause].cause, finding) && fits(cause, finding, run.outcome); });
       if (suspect != suspects.end()) {
         next = std::min(next.value_or(*suspect), *suspect);
         open.push_back(finding);

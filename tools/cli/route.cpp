@@ -286,7 +286,7 @@ void declare_route(Command& root) {
   diff.option("--base", diffing->base, "Before the change: an engine or a record", Need::Required);
   diff.option("--head", diffing->head, "After the change: an engine or a record", Need::Required);
   diff.option("--device", diffing->device, "Where witnesses run (default: cpu, the executor)");
-  diff.option("--cases", diffing->cases, 1, 1 << 30, "The evidence that a changed kernel needs (default: 1000)");
+  diff.option("--cases", diffing->cases, 1, 1 << 30, "The evidence that a changed kernel needs (default: 600)");
   diff.option("--time", diffing->time, "Stop fuzzing after this long; what then lacks evidence is unverified");
   diff.option("--known", diffing->known, "Known causes, which excuse what comes with a kernel that base did not use");
   diff.option("--approvals", diffing->approvals, "A file of accepted changes, with reasons");

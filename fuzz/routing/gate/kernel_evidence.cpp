@@ -20,7 +20,7 @@ namespace {
 // Cases run side by side in rounds, whose results are taken in order, so the verdict does not depend on the threads.
 constexpr int64_t kFirstRound = 4;
 constexpr int64_t kLargestRound = 64;
-constexpr int64_t kDrawsPerCase = 6;  // before it gives up
+constexpr int64_t kDrawsPerCase = 4;  // before it gives up
 // A race shows at other instructions when waves interleave otherwise. It is new if base has not shown it by then.
 constexpr int64_t kCasesToSeeRaces = 100;
 // Where head is right, base is run only now and then, to see what was mended.
@@ -100,7 +100,7 @@ class KernelCampaign {
   bool is_over() const {
     if (verdict_ && verdict_->ruling == Ruling::Regression) return true;
     const bool is_enough = evidence_.cases >= needed_cases() && std::ssize(parents_) >= needed_blocks();
-    const bool is_hopeless = drawn_ >= std::max(needed_cases(), kCasesToSeeRaces) && runs_ == 0;
+    const bool is_hopeless = drawn_ >= std::max(needed_cases(), kCasesToSeeRaces) && evidence_.cases == 0;
     return is_enough || is_hopeless || drawn_ >= kDrawsPerCase * needed_cases();
   }
 
@@ -186,7 +186,6 @@ class KernelCampaign {
   void learn(Trial trial) {
     if (!trial.witness) return;
     Witness& witness = *trial.witness;
-    runs_ += trial.head.has_run() || trial.base.has_run() ? 1 : 0;
     find_change(trial);
     if (trial.base.checked.coverage.contains(kernel()))
       add_coverage(base_coverage_, trial.base.checked.coverage[kernel()]);
@@ -277,7 +276,6 @@ class KernelCampaign {
   Generator generator_;
   std::vector<Sides> forks_;
   int64_t drawn_ = 0;
-  int64_t runs_ = 0;
   const CodeChange* change_ = nullptr;  // null until both builds have been seen, and if they are one
   std::string head_hash_;
   Evidence evidence_;

@@ -6,6 +6,8 @@
 
 #include "attest/fuzz/routing/gate/moved_findings.hpp"
 #include "attest/reference/support/error.hpp"
+#include "attest/fuzz/triage/edges.hpp"
+#include "attest/fuzz/triage/removal.hpp"
 
 namespace attest::routing {
 namespace {
@@ -87,6 +89,24 @@ std::vector<Finding> Sides::not_known(const Problem& problem, const Outcome& hea
   return explanation.unexplained.empty() ? std::vector<Finding>() : explanation.unexplained.front().findings;
 }
 
+// Where base uses a wrong address, an output is right or wrong as the bytes there happen to fall.
+bool Sides::goes_astray(Problem problem, const Outcome& base, const Scrutiny& scrutiny) {
+  if (std::ranges::none_of(base.findings, is_harmful)) return false;
+  const Admission admits = keeping_kernels(*base_.engine, base.kernels);
+  bool is_changed = false;
+  for (const Edge& edge : edges_of(problem, 0)) {
+    const Condition condition{edge.steps.front()};
+    if (edge.kind != Edge::Kind::Address || !holds(condition, problem, arch_)) continue;
+    if (auto changed = without(condition, problem, arch_, admits)) {
+      problem = *std::move(changed);
+      is_changed = true;
+    }
+  }
+  if (!is_changed) return false;
+  ++runs_;
+  return std::ranges::any_of(compare_findings(base.findings, base_.runner->run(problem.spec, scrutiny).findings).gone, is_harmful);
+}
+
 Witness Sides::weigh(const Problem& problem, const Answers& answers, const Outcome& base, const Outcome& head,
                      const Scrutiny& scrutiny) {
   Witness witness{.base = result_of(base_, answers.base, base),
@@ -121,6 +141,11 @@ Witness Sides::weigh(const Problem& problem, const Answers& answers, const Outco
       if (is_excused) changes.kept.push_back(finding);
       return is_excused;
     });
+  }
+  const auto is_about_data = [](const Finding& finding) { return !finding.is_at_instruction(); };
+  if (has_base && std::ranges::any_of(changes.added, is_about_data) && goes_astray(problem, base, scrutiny)) {
+    std::erase_if(changes.added, is_about_data);
+    changes.obscured = true;
   }
   witness.outputs_differ = has_base && base.digest != head.digest;
   witness.obscured = changes.obscured;
