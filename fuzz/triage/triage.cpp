@@ -21,6 +21,13 @@ bool is_pinned(const Cause& cause, const Finding& finding) {
 // Whatever its trigger, a cause that lists instructions explains no other.
 bool goes_by_marks(const Cause& cause, const Finding& finding) { return finding.is_at_instruction() && !cause.marks.empty(); }
 
+// What differs from one order of the waves to the next is put down to a known race in the same run.
+bool follows_from_race(const Cause& cause, const Finding& finding, const Outcome& outcome) {
+  return finding.kind == FaultKind::Nondeterministic && std::ranges::any_of(outcome.findings, [&](const Finding& race) {
+           return goes_by_marks(cause, race) && cause.has_symptom(race) && is_pinned(cause, race);
+         });
+}
+
 // The bound may change from release to release, and what the kernel wrote does not.
 std::string_view observation_in(std::string_view summary) { return summary.substr(0, summary.find(" within ")); }
 
@@ -113,6 +120,7 @@ std::optional<std::string> Triage::known_as(const Finding& finding, const Proble
   for (size_t index = 0; index < entries_.size(); ++index) {
     const Entry& entry = entries_[index];
     const Cause& cause = entry.cause;
+    if (follows_from_race(cause, finding, outcome) && fits(index, finding, outcome)) return cause.id;
     const bool is_triggered = goes_by_marks(cause, finding) || cause.triggers.empty() ||
                               (cause.is_leak() && problem != nullptr && cause.trigger_in(*problem, arch_) != nullptr);
     if (!is_triggered || !fits(index, finding, outcome)) continue;

@@ -9,6 +9,8 @@
 namespace attest {
 namespace {
 
+constexpr int64_t kMostIdlePages = 64;
+
 // The tensor whose offsets stand for those of its side, if that is ragged.
 std::optional<Port> ragged_port(const Problem& problem, Port lengths) {
   for (const Port port : all_ports()) {
@@ -70,8 +72,8 @@ std::optional<Paging> paging_of(const Problem& problem, Port port) {
   for (const std::vector<int64_t>& pages : layout.pages) order.insert(order.end(), pages.begin(), pages.end());
   Paging paging{.page_size = layout.page_size, .first_page = order.empty() ? 0 : std::ranges::min(order)};
   paging.spare_pages = std::max<int64_t>(problem.tensor(port).dims[0] - paging.first_page - std::ssize(order), 0);
-  // Unused pages are a gap before the used ones, so that a cut of either kind leaves a small cache.
-  if (order.empty()) std::swap(paging.first_page, paging.spare_pages);
+  // With no page in use, nothing says where in a huge cache they would lie.
+  if (order.empty()) paging.spare_pages = std::min(paging.spare_pages, kMostIdlePages);
   for (int64_t at = 0; at < std::ssize(order); ++at) {
     order[at] -= paging.first_page;
     paging.shuffled = paging.shuffled || order[at] != at;

@@ -12,59 +12,16 @@
 #include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
+#include "attest/fuzz/routing/record/record.hpp"
+#include "attest/fuzz/triage/known.hpp"
+#include "attest/fuzz/triage/triage.hpp"
 
 namespace attest {
 namespace {
 
 namespace fs = std::filesystem;
 
-struct Recorded {
-  const char* name;
-  const char* arch;
-  FaultKind kind;
-};
-
-const std::vector<Recorded> kRecorded{
-    {"backward-batch-offset", "gfx942", FaultKind::WrongValue},
-    {"backward-columns", "gfx950", FaultKind::WrongValue},
-    {"backward-group-offset", "gfx950", FaultKind::WrongValue},
-    {"backward-head-wrap", "gfx942", FaultKind::StrayWrite},
-    {"backward-no-queries", "gfx950", FaultKind::Unwritten},
-    {"backward-odd-stride", "gfx950", FaultKind::StrayWrite},
-    {"backward-one-query", "gfx950", FaultKind::WrongValue},
-    {"backward-overrun", "gfx950", FaultKind::OutOfBounds},
-    {"backward-packed-qkv", "gfx942", FaultKind::OutOfBounds},
-    {"backward-window", "gfx942", FaultKind::WrongValue},
-    {"double-load", "gfx942", FaultKind::MissingWait},
-    {"fp8-batch-offset", "gfx950", FaultKind::StrayWrite},
-    {"fp8-descales-twice", "gfx942", FaultKind::WrongValue},
-    {"fp8-empty-row", "gfx942", FaultKind::WrongValue},
-    {"fp8-group-of-32", "gfx950", FaultKind::WrongValue},
-    {"fp8-per-head-descales", "gfx950", FaultKind::WrongValue},
-    {"head-offset", "gfx942", FaultKind::StrayWrite},
-    {"lost-carry", "gfx942", FaultKind::StrayWrite},
-    {"backward-lost-carry", "gfx950", FaultKind::StrayWrite},
-    {"backward-64-batch-offset", "gfx942", FaultKind::StrayWrite},
-    {"row-stride-192", "gfx950", FaultKind::OutOfBounds},
-    {"one-row-stride", "gfx942", FaultKind::WrongValue},
-    {"paged-241-keys", "gfx942", FaultKind::WrongValue},
-    {"paged-cache-4gib", "gfx942", FaultKind::WrongValue},
-    {"paged-five-queries", "gfx942", FaultKind::Unwritten},
-    {"paged-no-keys", "gfx942", FaultKind::WrongValue},
-    {"paged-unused-slots", "gfx942", FaultKind::PaddingLeak},
-    {"race-192", "gfx950", FaultKind::Race},
-    {"race-backward", "gfx950", FaultKind::Race},
-    {"race-fp8", "gfx950", FaultKind::Race},
-    {"race-second-tile", "gfx950", FaultKind::Race},
-    {"row-stride-8mib", "gfx942", FaultKind::OutOfBounds},
-    {"rows-4gib", "gfx942", FaultKind::StrayWrite},
-    {"scale-zero", "gfx950", FaultKind::WrongValue},
-    {"stats-offset", "gfx950", FaultKind::StrayWrite},
-    {"top-left-totals", "gfx942", FaultKind::WrongMask},
-    {"wait-dq-convert", "gfx942", FaultKind::MissingWait},
-    {"wait-fp8", "gfx950", FaultKind::MissingWait},
-    {"wait-paged", "gfx942", FaultKind::MissingWait},
-};
+constexpr const char* kKnown = "kernels/engines/aiter/known.json";
 
 // A small graph that meets none of the recorded faults but the missing waits.
 Blueprint plain_graph(const KernelProfile& profile) {
@@ -86,11 +43,6 @@ Blueprint plain_graph(const KernelProfile& profile) {
   if (features.has(Feature::Window)) attributes.left_bound = 9;
   if (features.has(Feature::BottomRight)) attributes.diagonal_alignment = Diagonal::BottomRight;
   return blueprint;
-}
-
-bool has_kind(const Outcome& outcome, FaultKind kind) {
-  return std::any_of(outcome.findings.begin(), outcome.findings.end(),
-                     [&](const Finding& finding) { return finding.kind == kind; });
 }
 
 class Aiter : public testing::TestWithParam<std::string> {
@@ -115,7 +67,7 @@ class Aiter : public testing::TestWithParam<std::string> {
   void expect_right(const Blueprint& blueprint, const std::string& kernel) {
     const Outcome outcome = runner_->run(build_case(blueprint));
     ASSERT_TRUE(is_judged(outcome.verdict)) << kernel << ": " << outcome.reason;
-    EXPECT_EQ(std::count(outcome.kernels.begin(), outcome.kernels.end(), kernel), 1) << kernel;
+    EXPECT_TRUE(uses_kernel(outcome.kernels, kernel)) << kernel;
     for (const Finding& finding : outcome.findings) {
       EXPECT_EQ(finding.kind, FaultKind::MissingWait) << finding.kernel << ": " << finding.summary;
     }
@@ -181,22 +133,43 @@ TEST_P(Aiter, TruncatingKernelsNeedTheirDeclaredRounding) {
   EXPECT_GT(mismatches(blueprint, {}, [](Numerics& numerics) { numerics.rounding = Rounding::NearestEven; }), 0U);
 }
 
-TEST_P(Aiter, RecordedFindingsStillShow) {
-  for (const Recorded& recorded : kRecorded) {
-    if (recorded.arch != GetParam()) continue;
-    const std::string path = std::string("docs/findings/") + recorded.name + ".json";
-    const Outcome outcome = runner_->run(read_case(JsonField::load(path)), {.sanitize = true});
-    EXPECT_TRUE(has_kind(outcome, recorded.kind)) << recorded.name << ": " << name_of(outcome.verdict);
+TEST_P(Aiter, EachKnownCauseShowsInItsExampleAndExplainsIt) {
+  const std::vector<Cause> causes = load_known(kKnown);
+  Triage triage(causes, *runner_, GetParam());
+  for (size_t index = 0; index < causes.size(); ++index) {
+    const Example& example = *causes[index].example;
+    if (!example.kernel.starts_with(GetParam())) continue;
+    SCOPED_TRACE(causes[index].id);
+    EXPECT_TRUE(triage.replay(index).finding);
+    const Explanation explanation = triage.explain({resolve(example.spec), runner_->run(example.spec, Scrutiny::full())}, Scrutiny::full());
+    EXPECT_FALSE(explanation.known.empty());
+    for (const Unexplained& failure : explanation.unexplained) ADD_FAILURE() << failure.findings.front().summary;
   }
+}
+
+TEST_P(Aiter, TheDefaultSpaceReachesEveryKernel) {
+  const std::shared_ptr<const Engine> engine = open_engine("aiter", GetParam());
+  const auto space = std::make_shared<const routing::RequestSpace>(routing::default_space(engine->options(), engine->profiles()));
+  const routing::Record record = routing::record_routes("aiter", [&](const std::string&) { return engine; }, {GetParam()}, space, 1);
+  std::set<std::string> reached;
+  for (const routing::Answer& answer : record.sweeps[0].answers) {
+    for (const RoutedKernel& kernel : answer.kernels) reached.insert(kernel.name);
+  }
+  for (const KernelProfile& profile : engine->profiles()) EXPECT_TRUE(reached.contains(profile.name)) << profile.name;
 }
 
 INSTANTIATE_TEST_SUITE_P(, Aiter, testing::Values("gfx942", "gfx950"), [](const auto& each) { return each.param; });
 
-TEST(AiterFindings, EachCaseFileIsDescribedAndReplayed) {
+TEST(AiterFindings, EachKnownCauseIsDescribedAndHasItsCaseFile) {
   const std::string page = read_file("docs/findings.md");
-  EXPECT_EQ(std::distance(fs::directory_iterator("docs/findings"), {}), std::ssize(kRecorded));
-  for (const Recorded& recorded : kRecorded) {
-    EXPECT_NE(page.find(std::string("| `") + recorded.name + "` |"), std::string::npos) << recorded.name;
+  std::vector<Case> examples;
+  for (const Cause& cause : load_known(kKnown)) {
+    EXPECT_NE(page.find("`" + cause.id + "`"), std::string::npos) << cause.id;
+    EXPECT_TRUE(cause.triggers.empty() || cause.trigger_in(resolve(cause.example->spec), "")) << cause.id;
+    examples.push_back(cause.example->spec);
+  }
+  for (const fs::directory_entry& file : fs::directory_iterator("docs/findings")) {
+    EXPECT_GT(std::ranges::count(examples, read_case(JsonField::load(file.path()))), 0) << file.path();
   }
 }
 

@@ -6,9 +6,10 @@
 #include <set>
 
 #include "attest/fuzz/generator/rule_breaker.hpp"
-#include "attest/fuzz/runner/sampling.hpp"
 #include "attest/fuzz/shrinker/shrinker.hpp"
-#include "attest/fuzz/triage/traits.hpp"
+#include "attest/fuzz/triage/edges.hpp"
+#include "attest/fuzz/triage/removal.hpp"
+#include "attest/reference/cases/blueprint_of.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/random.hpp"
 
@@ -60,27 +61,29 @@ TEST(Generator, ACaseDependsOnlyOnTheSeedAndItsNumber) {
 TEST(Generator, SpreadsServedCasesOverKernelsAndReachesEveryFeatureAndEdge) {
   const Generator generator(kEngine, {});
   std::map<std::string, int> routes;
-  Traits traits;
+  std::vector<Term> unreached;
+  for (const Feature feature : all_features()) unreached.emplace_back(std::string(name_of(feature)), std::vector<std::string>{"yes"});
+  for (const auto& [key, value] : std::vector<std::pair<std::string, std::string>>{
+           {"keys", "0"}, {"queries", "0"}, {"empty_rows", "yes"}, {"keys", ">2048"}, {"any.bytes", ">4GiB"},
+           {"any.batch_offset", ">=2GiB"}, {"any.head_offset", ">=2GiB"}, {"any.row_offset", ">=2GiB"},
+           {"straddle", "yes"}, {"exact_alignment", "yes"}, {"any.column_stride", ">1"}, {"scale", "0"},
+           {"scale", "<0"}, {"scale", "unset"}, {"shaped_scores", "yes"}, {"tiny_values", "yes"}}) {
+    unreached.emplace_back(key, std::vector{value});
+  }
   int long_cases = 0;
   constexpr int kCases = 3000;
   for (int64_t index = 0; index < kCases; ++index) {
     const Problem problem = problem_at(generator, index);
     const Routing routing = kEngine.route(problem);
     ++routes[std::holds_alternative<Route>(routing) ? std::get<Route>(routing).kernels[0].name : "declined"];
-    traits.merge(traits_of(problem));
+    std::erase_if(unreached, [&](const Term& term) { return term.matches(problem, "") > 0; });
     long_cases += *std::max_element(problem.keys.begin(), problem.keys.end()) > 128 ? 1 : 0;
   }
   EXPECT_GT(routes["wide"], 0.45 * kCases);
   EXPECT_GT(routes["narrow"], 0.45 * kCases);
   EXPECT_GT(routes["declined"], 0);
   EXPECT_GT(long_cases, kCases / 4);
-  for (const Feature feature : all_features())
-    EXPECT_TRUE(traits.contains(std::string(name_of(feature)))) << name_of(feature);
-  for (const char* edge : {"no-keys", "no-queries", "empty-rows", "long-rows", "past-4GiB", "far-batches", "far-heads",
-                           "far-rows", "straddle", "exact-alignment", "strided-columns", "scale-zero", "scale-negative",
-                           "scale-unset", "shaped-scores", "tiny-values"}) {
-    EXPECT_TRUE(traits.contains(edge)) << edge;
-  }
+  EXPECT_EQ(describe(unreached), describe(Condition()));
 }
 
 TEST(Generator, StaysInAVersion1Space) {
@@ -92,7 +95,7 @@ TEST(Generator, StaysInAVersion1Space) {
     ASSERT_TRUE(problem.qk_dim == 16 || (problem.qk_dim == 32 && problem.v_dim == 8));
     ASSERT_TRUE(features_of(problem).has(Feature::Paged) && !problem.band.left && !problem.has(Port::Bias));
     ASSERT_TRUE(problem.batches <= 3 && problem.q_heads <= 4 && problem.max_keys <= 100 && problem.max_queries <= 100);
-    ASSERT_FALSE(traits_of(problem).contains("past-16MiB"));
+    ASSERT_EQ(Term("any.bytes", {">16MiB"}).matches(problem, ""), 0);
   }
 }
 
@@ -123,19 +126,17 @@ TEST(Generator, BrokenGraphsAreAllInvalidAndBreakManyRules) {
 }
 
 TEST(Shrinker, KeepsOnlyWhatTheFaultNeeds) {
-  const auto fails = [](const Case& spec) {
-    const Problem problem = resolve(spec);
-    return problem.has(Port::Sink) && *std::max_element(problem.keys.begin(), problem.keys.end()) > 70;
-  };
+  const auto fails = [](const Problem& problem) { return problem.has(Port::Sink) && std::ranges::max(problem.keys) > 70; };
   const Generator generator(kEngine, {.space = {.forbid = {Feature::Backward}}, .kernel_pattern = "wide"});
   int shrunk = 0;
   for (int64_t index = 0; index < 300; ++index) {
-    const Blueprint blueprint = generator.draw(index).blueprint;
-    if (!fails(build_case(blueprint))) continue;
-    const Problem small = resolve(build_case(shrink(blueprint, fails)));
-    EXPECT_EQ(traits_of(small), Traits{"sink"}) << index;
-    EXPECT_EQ((Index4{small.batches, small.q_heads, small.max_queries, small.max_keys}), (Index4{1, 1, 1, 71}))
-        << index;
+    const Problem problem = problem_at(generator, index);
+    if (!fails(problem)) continue;
+    const Problem small = resolve(shrink(problem, fails));
+    std::vector<Edge> edges = edges_of(small, 64);
+    std::erase_if(edges, [](const Edge& edge) { return edge.kind == Edge::Kind::Ordinary; });
+    EXPECT_EQ(describe(terms_of(edges)), "sink") << index;
+    EXPECT_EQ((Index4{small.batches, small.q_heads, small.max_queries, small.max_keys}), (Index4{1, 1, 1, 71})) << index;
     EXPECT_EQ(small.qk_dim, 8);
     ++shrunk;
   }
@@ -147,32 +148,64 @@ TEST(Shrinker, AsksOnceAboutEachValidCaseWithinItsBudget) {
   for (int64_t index = 0; index < 30; ++index) {
     Random random(index);
     std::vector<Case> asked;
-    Case last_failing = build_case(generator.draw(index).blueprint);
-    const auto fails = [&](const Case& spec) {
-      resolve(spec);
-      EXPECT_EQ(std::count(asked.begin(), asked.end(), spec), 0);
-      asked.push_back(spec);
+    const Problem start = problem_at(generator, index);
+    Case last_failing = start.spec;
+    const auto fails = [&](const Problem& problem) {
+      EXPECT_EQ(std::ranges::count(asked, problem.spec), 0);
+      asked.push_back(problem.spec);
       const bool failing = random.chance(0.3);
-      if (failing) last_failing = spec;
+      if (failing) last_failing = problem.spec;
       return failing;
     };
-    const Blueprint small = shrink(generator.draw(index).blueprint, fails, 25);
-    EXPECT_EQ(build_case(small), last_failing);
+    const Case small = shrink(start, fails, 25);
+    EXPECT_EQ(small, last_failing);
     EXPECT_LE(asked.size(), 25U);
   }
 }
 
-TEST(Sampling, AHugeProblemKeepsItsExtremeRowsAndASmallOneRunsWhole) {
-  EXPECT_TRUE(choose_sample(resolve(build_case({.max_queries = 2048, .max_keys = 2048}))).empty());
-  Blueprint huge{.batches = 8, .q_heads = 128, .k_heads = 32, .v_heads = 32, .max_queries = 8200, .max_keys = 8200};
-  const Sample forward = choose_sample(resolve(build_case(huge)));
-  EXPECT_EQ(forward.front(), (RowRange{0, 0, 0, 64}));
-  EXPECT_EQ(forward.back(), (RowRange{7, 127, 8192, 8200}));
+TEST(BlueprintOf, GivesBackEveryAddressAndRecipe) {
+  const Generator generator(kEngine, {});
+  for (int64_t index = 0; index < 500; ++index) {
+    const Problem drawn = problem_at(generator, index);
+    const Problem rebuilt = resolve(build_case(blueprint_of(drawn)));
+    ASSERT_EQ(features_of(rebuilt), features_of(drawn)) << index;
+    ASSERT_EQ(std::tie(rebuilt.band, rebuilt.scale, rebuilt.queries, rebuilt.keys), std::tie(drawn.band, drawn.scale, drawn.queries, drawn.keys)) << index;
+    for (const Port port : all_ports()) {
+      if (!drawn.has(port)) continue;
+      const Layout& was = drawn.layout(port);
+      const Layout& is = rebuilt.layout(port);
+      ASSERT_EQ(std::tie(is.uid, is.type, is.shape, is.strides, is.origins, is.pages), std::tie(was.uid, was.type, was.shape, was.strides, was.origins, was.pages))
+          << index << " " << name_of(port);
+      ASSERT_EQ(rebuilt.recipe(port), drawn.recipe(port)) << index << " " << name_of(port);
+    }
+  }
+}
 
-  huge.features = {Feature::Backward};
-  const Sample backward = choose_sample(resolve(build_case(huge)));
-  ASSERT_EQ(backward.size(), 8U);
-  EXPECT_EQ(backward[4], (RowRange{7, 124, 0, 8200}));
+TEST(Removal, TakesOutEveryEdgeAndLeavesTheSizesOfAnAddressEdgeAlone) {
+  const Generator generator(kEngine, {.kernel_pattern = "wide"});
+  std::set<std::string> removed;
+  for (int64_t index = 0; index < 150; ++index) {
+    const Problem problem = problem_at(generator, index);
+    for (const Edge& edge : edges_of(problem, 64)) {
+      const Condition condition{edge.steps.front()};
+      const auto changed = without(condition, problem, "", [](const Problem&) { return true; });
+      ASSERT_TRUE(changed) << index << ": " << describe(condition);
+      ASSERT_FALSE(holds(condition, *changed, ""));
+      removed.insert(describe(condition));
+      if (edge.kind != Edge::Kind::Address || edge.steps.front().key().ends_with("offset")) continue;
+      EXPECT_EQ(std::tie(changed->queries, changed->keys, changed->q_heads), std::tie(problem.queries, problem.keys, problem.q_heads))
+          << index << ": " << describe(condition);
+    }
+  }
+  EXPECT_GT(removed.size(), 40U);
+}
+
+TEST(Removal, MovesALengthToTheNearestOneThatIsAdmitted) {
+  const Problem problem = resolve(build_case({.features = {Feature::Padded}, .batches = 2, .max_keys = 250, .keys = {250, 9}}));
+  const Condition window{Term("keys", {"241..255"})};
+  EXPECT_EQ(without(window, problem, "", [](const Problem&) { return true; })->keys, (std::vector<int64_t>{256, 9}));
+  EXPECT_EQ(without(window, problem, "", [](const Problem& p) { return p.max_keys <= 250; })->keys, (std::vector<int64_t>{240, 9}));
+  EXPECT_FALSE(without(window, problem, "", [](const Problem&) { return false; }));
 }
 
 }  // namespace

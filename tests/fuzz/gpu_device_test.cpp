@@ -142,6 +142,7 @@ TEST_F(HipDevice, OutlivesARuntimeThatDiesOrNeverAnswers) {
 TEST_F(HipDevice, RefusesAnotherArchitecture) {
   EXPECT_THROW(open_device("hip", arch_ == "gfx942" ? "gfx950" : "gfx942"), Unsupported);
   EXPECT_EQ(choose_target("builtin", "", "hip").arch, arch_);
+  EXPECT_EQ(choose_target("builtin", arch_, "").device, "cpu") << "an AMD GPU is used only on request";
 }
 
 #ifdef ATTEST_STANDIN
@@ -206,18 +207,18 @@ TEST(GpuOracle, FindsAFaultOutsideTheSample) {
   }
   // Many keys make the case large; the window keeps it quick.
   Blueprint blueprint{
-      .q_heads = 3, .k_heads = 3, .v_heads = 3, .max_queries = 2000, .max_keys = 23'000, .qk_dim = 2, .v_dim = 2};
+      .batches = 2, .q_heads = 3, .k_heads = 3, .v_heads = 3, .max_queries = 2000, .max_keys = 23'000, .qk_dim = 2, .v_dim = 2};
   blueprint.attributes = {.left_bound = 9, .right_bound = 0};
   for (const Port port : {Port::O, Port::DQ}) {
     blueprint.features.set(Feature::Backward, port == Port::DQ);
-    const auto engine = std::make_shared<Spoilt>(port, Index4{0, 1, 201, 1});
+    const auto engine = std::make_shared<Spoilt>(port, Index4{1, 1, 201, 1});
     Runner runner(engine, open_device("cpu", "gfx942"), 1, open_engine("reference", "gfx942"));
     const Outcome outcome = runner.run(build_case(blueprint));
-    ASSERT_TRUE(outcome.sampled);
+    ASSERT_TRUE(outcome.checked.sampled);
     ASSERT_EQ(kind_of(outcome), "wrong-value") << outcome.reason;
-    EXPECT_NE(outcome.findings[0].summary.find("[0,1,201,1]"), std::string::npos) << outcome.findings[0].summary;
+    EXPECT_NE(outcome.findings[0].summary.find("[1,1,201,1]"), std::string::npos) << outcome.findings[0].summary;
     EXPECT_NE(outcome.findings[0].summary.find(name_of(port)), std::string::npos);
-    EXPECT_EQ(outcome.findings[0].detail, "") << "no other output is wrong";
+    EXPECT_EQ(outcome.findings.size(), 1U) << "no other output is wrong";
   }
 }
 

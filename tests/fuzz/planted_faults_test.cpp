@@ -30,13 +30,6 @@ class BuiltinCampaign : public testing::TestWithParam<Parameter> {
 using PlantedFaultTest = BuiltinCampaign<PlantedFault>;
 using CleanKernelTest = BuiltinCampaign<const char*>;
 
-std::optional<Finding> finding_of(const PlantedFault& fault, const Outcome& outcome) {
-  const auto found = std::find_if(outcome.findings.begin(), outcome.findings.end(), [&](const Finding& finding) {
-    return finding.kind == fault.kind && finding.verdict == fault.verdict;
-  });
-  return found != outcome.findings.end() ? std::optional(*found) : std::nullopt;
-}
-
 int64_t work_of(const Problem& problem) {
   return problem.batches * problem.q_heads * problem.max_queries * problem.max_keys * (problem.qk_dim + problem.v_dim);
 }
@@ -47,21 +40,25 @@ TEST_P(PlantedFaultTest, IsFoundAndShrunk) {
   const Target faulty{"builtin:fault=" + std::string(fault.name), arch};
   Worker worker({.target = faulty, .generator = {.seed = 1}});
 
-  Task task{.index = -1};
-  while (!task.shrink && ++task.index < kMaxCases) task.shrink = finding_of(fault, worker.perform(task).outcome);
-  ASSERT_TRUE(task.shrink) << "no " << name_of(fault.kind) << " in " << kMaxCases << " cases";
+  // A mask is diagnosed only once its case is small, and the first case may show the fault in another way.
+  const auto is_planted = [&](const Finding& finding) { return finding.kind == fault.kind && finding.verdict == fault.verdict; };
+  const std::string symptom = symptom_of({.kind = fault.kind});
+  std::optional<Sighting> shrunk;
+  int64_t index = -1;
+  while (!shrunk && ++index < kMaxCases) {
+    for (const Sighting& sighting : worker.perform({.index = index}).sightings) {
+      if (shrunk || symptom_of({.kind = sighting.finding.kind}) != symptom || sighting.finding.verdict != fault.verdict) continue;
+      Sighting small = worker.perform({.index = index, .shrink = sighting}).sightings.at(0);
+      if (is_planted(small.finding)) shrunk = std::move(small);
+    }
+  }
+  ASSERT_TRUE(shrunk) << "no " << name_of(fault.kind) << " in " << kMaxCases << " cases";
 
-  const TaskResult shrunk = worker.perform(task);
-  SCOPED_TRACE(shrunk.shape);
-  const Case first = build_case(worker.generator().draw(task.index).blueprint);
-  EXPECT_NE(shrunk.spec.value(), first);
-  EXPECT_LE(work_of(resolve(*shrunk.spec)), std::min<int64_t>(work_of(resolve(first)), 1 << 20));
-  // A sanitizer may name the fault in its own way, and the campaign may have used one or not.
-  const auto replays = [&](const Scrutiny& scrutiny) {
-    return finding_of(fault, Runner(faulty).run(*shrunk.spec, scrutiny)).has_value();
-  };
-  EXPECT_TRUE(replays({}) || replays(Scrutiny::full()));
-  EXPECT_EQ(Runner(Target{"builtin", arch}).run(*shrunk.spec, Scrutiny::full()).verdict, Verdict::Pass);
+  const Case first = build_case(worker.generator().draw(index).blueprint);
+  EXPECT_NE(shrunk->spec, first);
+  EXPECT_LE(work_of(resolve(shrunk->spec)), std::min<int64_t>(work_of(resolve(first)), 1 << 20));
+  EXPECT_TRUE(std::ranges::any_of(Runner(faulty).run(shrunk->spec, Scrutiny::full()).findings, is_planted));
+  EXPECT_EQ(Runner(Target{"builtin", arch}).run(shrunk->spec, Scrutiny::full()).verdict, Verdict::Pass);
 }
 
 INSTANTIATE_TEST_SUITE_P(Builtin, PlantedFaultTest,
@@ -73,7 +70,7 @@ TEST_P(CleanKernelTest, PassesWithEveryFeatureUnderFullScrutiny) {
   Features judged;
   for (int64_t index = 0; index < 150; ++index) {
     const Outcome outcome = runner.run(build_case(generator.draw(index).blueprint), Scrutiny::full());
-    if (outcome.verdict == Verdict::Declined) continue;
+    if (outcome.verdict == Verdict::Declined || (outcome.is_vacuous() && outcome.findings.empty())) continue;
     EXPECT_EQ(outcome.verdict, Verdict::Pass)
         << "case " << index << ": " << (outcome.findings.empty() ? outcome.reason : outcome.findings[0].summary);
     judged = judged | outcome.features;

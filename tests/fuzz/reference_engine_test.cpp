@@ -106,7 +106,7 @@ TEST_P(ReferenceEngine, SkipsMaskedTilesAndNeedsMemoryLinearInTheLength) {
   Blueprint blueprint{.max_queries = 1 << 17, .max_keys = 1 << 17, .qk_dim = 8, .v_dim = 8};
   blueprint.attributes = {.left_bound = 40, .right_bound = 0};
   // Without skipping, even this sample of rows would exhaust the executor's instruction budget many times over.
-  EXPECT_TRUE(expect_pass(blueprint).sampled);
+  EXPECT_TRUE(expect_pass(blueprint).checked.sampled);
 
   blueprint.features = {Feature::Backward};
   uint64_t bytes = 0;

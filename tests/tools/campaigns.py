@@ -5,7 +5,7 @@ import subprocess
 import time
 
 FAULTY = ("--engine", "builtin:fault=window-off-by-one", "--seed", 3)
-# This fault is cheap to shrink and needs one trait, so it has one group for each kernel.
+# This fault is cheap to shrink, and is set off by one feature.
 ONE_CAUSE = ("--engine", "builtin:fault=stats-in-base-2", "--seed", 3)
 
 
@@ -14,8 +14,7 @@ def state(folder):
     campaign = json.loads((folder / "campaign.json").read_text())
     del campaign["seconds"], campaign["merged"]
     cases = {group["id"]: (folder / "findings" / f"{group['id']}.json").read_text() for group in campaign["findings"]}
-    if "journal" in campaign:
-        cases["journal"] = (folder / "journal.txt").read_text()
+    cases["known"] = (folder / "known.json").read_text()
     return campaign, cases
 
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+GREEN = HERE.parent / "data" / "green"
 SEARCH_PATH = [HERE.parents[1] / "tools" / "python", HERE / "stand_ins", *filter(None, [os.environ.get("PYTHONPATH")])]
 
 
@@ -18,6 +19,14 @@ def python_engine(*arguments, **variables):
 
 def toy(*arguments, **variables):
     return python_engine(HERE / "stand_ins" / "toy_engine.py", *arguments, **variables)
+
+
+def numpy(*switches):
+    return python_engine(HERE / "stand_ins" / "numpy_engine.py", *switches)
+
+
+def misbehaving(*arguments):
+    return python_engine(HERE / "stand_ins" / "misbehaving.py", *arguments)
 
 
 def space(attest, **block):

@@ -3,15 +3,11 @@
 import json
 
 import pytest
-from routing_support import HERE, python_engine
-
-pytest.importorskip("numpy")
-
-GREEN = HERE.parent / "data" / "green"
+from routing_support import GREEN, numpy
 
 
 def check(attest, name, *switches, status):
-    engine = python_engine(HERE / "stand_ins" / "numpy_engine.py", *switches)
+    engine = numpy(*switches)
     return attest("check", GREEN / name, "--engine", engine, "--quick", "--json", status=status)
 
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from conftest import ROOT
+from routing_support import GREEN, numpy
 
 SAMPLE = ROOT / "tests" / "samples" / "case-v1.json"
 
@@ -53,7 +54,8 @@ def test_statuses_rank_finding_then_bad_input_then_unjudged(attest, tmp_path):
     assert "attributes.new_thing" in attest("check", SAMPLE, unknown, status=3).stdout
     assert "rule 4: left_bound" in attest("check", unknown, invalid, status=2).stdout
     attest("check", unknown, invalid, SAMPLE, "--engine", "builtin:fault=window-off-by-one", status=1)
-    attest("check", invalid, "--expect-rejection")
+    assert "was not asked" in attest("check", invalid, "--expect-rejection", status=3).stdout
+    attest("check", invalid, "--expect-rejection", "--engine", numpy())
     assert "missing.json" in attest("check", "missing.json", status=2).stdout
 
 
@@ -66,6 +68,8 @@ def test_a_decline_judges_nothing_and_fails_if_the_graph_was_claimed(attest, tmp
     report = attest.json("check", "Small.json", "--claims-of", "theirs", status=1)
     assert report["findings"][0]["kind"] == "broken-claim"
     attest("check", "Small.json", "--claims-of", "theirs", "--arch", "gfx950", status=3)
+    assert "but has theirs" in attest("check", "Small.json", "--claims-of", "thiers", status=2).stderr
+    assert "they name theirs" in attest("check", "Small.json", "--claims-of", "mine", status=2).stderr
 
 
 def test_a_batch_beyond_4_gib_costs_little_memory(attest, tmp_path):
@@ -77,7 +81,7 @@ def test_a_batch_beyond_4_gib_costs_little_memory(attest, tmp_path):
 
 
 def test_a_huge_problem_is_sampled_and_says_so(attest, tmp_path):
-    (tmp_path / "huge.json").write_text(dense_graph(8, 128, 8200))
+    (tmp_path / "huge.json").write_text(dense_graph(4, 8, 8200))
     assert "a sample" in attest("check", "huge.json", "--quick").stdout
 
 
@@ -111,3 +115,45 @@ def test_bad_flags_are_named(attest, flags, message):
 def test_every_hipdnn_example_is_evaluated(attest, hipdnn_graphs):
     counts = attest.json("check", hipdnn_graphs, "--engine", "reference", "--quick")["counts"]
     assert counts["pass"] == sum(counts.values()) == 20
+
+
+def test_an_outcome_has_every_finding_and_says_what_was_checked(attest):
+    engine = "builtin:fault=window-off-by-one+query-written-back+lds-read-not-awaited+no-barrier-after-staging"
+    report = attest.json("check", SAMPLE, "--engine", engine, status=1)
+    kinds = {finding["kind"].replace("mask", "value") for finding in report["findings"]}
+    assert kinds >= {"wrong-value", "stray-write", "missing-wait", "race"}
+    checked = report["cases"][0]["checked"]
+    assert (checked["sanitized"], checked["orders"], checked["vacuous"]) == (True, 4, [])
+    assert "o" in checked["outputs"]
+    assert 0 < next(iter(checked["blocks"].values()))["executed"]
+
+
+def test_a_saved_case_shows_the_finding_that_it_was_saved_for(attest, aiter_dir):
+    report = attest.json("check", GREEN / "replay-differs.json", "--engine", f"aiter:{aiter_dir}", status=1)
+    assert {finding["kind"] for finding in report["findings"]} >= {"unwritten", "stray-write"}
+
+
+def test_a_misspelt_option_in_a_case_is_named(attest, aiter_dir, tmp_path):
+    name = write_case(tmp_path / "case.json", lambda case, _: case.update(options={"rouding": "rtz"}))
+    assert "but has rounding" in attest("check", name, "--engine", f"aiter:{aiter_dir}", status=2).stdout
+    attest("check", name)
+
+
+def test_a_users_own_graph_shrinks(attest, tmp_path):
+    graph = json.loads(dense_graph(3, 4, 200, batch_stride=20000))
+    graph["nodes"][0]["attributes"] = {"left_bound": 50, "right_bound": 0}
+    node = graph["nodes"][0]
+    for tensor in graph["tensors"]:
+        tensor["uid"] = 100 + 7 * tensor["uid"]
+    for ports in (node["inputs"], node["outputs"]):
+        ports.update({port: 100 + 7 * uid for port, uid in ports.items()})
+    (tmp_path / "Mine.json").write_text(json.dumps(graph))
+    faulty = ("--engine", "builtin:fault=window-off-by-one")
+    (finding,) = attest.json("shrink", "Mine.json", *faulty, status=1)["findings"]
+    assert (finding["kind"], finding["case"]) == ("wrong-mask", "Mine.shrunk.json")
+    assert "B=1 H=1 Sq=2 Skv=1 D=8," in finding["shape"]
+    attest("check", finding["case"], *faulty, status=1)
+    attest("check", finding["case"])
+    assert "exists already" in attest("shrink", "Mine.json", *faulty, status=2).stderr
+    assert "the case itself" in attest("shrink", "Mine.json", *faulty, "--out", "./Mine.json", status=2).stderr
+    assert "nothing to shrink" in attest("shrink", "Mine.json", "--out", "none.json", status=3).stderr

@@ -8,26 +8,11 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from campaigns import FAULTY, ONE_CAUSE, state
+from campaigns import FAULTY, state
 from conftest import ROOT
 
 SAMPLES = ROOT / "tests" / "samples"
 HOSTILE = '<script>alert(1)</script> `x` | "]]> &amp; @everyone\n# heading \x1b[31m'
-
-
-def test_known_findings_do_not_fail_the_night_and_fixed_ones_are_reported(attest):
-    first = attest.json("fuzz", *FAULTY, "--cases", 20, "--out", "monday", status=1)["findings"]
-    known = ("--known", "monday/known.json", "--cases", 20)
-
-    again = attest.json("fuzz", *FAULTY, *known, "--out", "tuesday")
-    assert again["counts"]["fail"] > 0
-    assert {each["id"]: each["known"] for each in again["findings"]} == {each["id"]: True for each in first}
-
-    other = attest.json("fuzz", *ONE_CAUSE, *known, "--out", "wednesday", status=1)
-    assert not other["findings"][0]["known"]
-
-    mended = attest.json("fuzz", "--engine", "builtin", *known, "--out", "thursday")
-    assert (mended["findings"], mended["fixed"]) == ([], [each["id"] for each in first])
 
 
 def test_a_finding_becomes_a_golden_bundle(attest):

@@ -1,5 +1,6 @@
 # Fuzzes a repository with AITER's layout every night, with no GPU. Copy it to .github/workflows/ and set the two
-# variables named below. To accept findings, commit the run's known.json as attest/known-ARCH.json.
+# variables named below. It starts from the causes that attest knows in AITER. To accept more, commit a run's
+# known.json as attest/known-ARCH.json.
 name: Nightly attention campaign
 
 on:
@@ -41,8 +42,9 @@ jobs:
 
       - name: Fuzz
         run: |
-          flags=()
-          if [ -f "kernels/attest/known-$ARCH.json" ]; then flags+=(--known "kernels/attest/known-$ARCH.json"); fi
+          known="kernels/attest/known-$ARCH.json"
+          if [ ! -f "$known" ]; then known=attest/kernels/engines/aiter/known.json; fi
+          flags=(--known "$known")
           if [ -f kernels/attest/require.json ]; then flags+=(--require kernels/attest/require.json); fi
           attest/build/attest fuzz --engine aiter:kernels/hsa --arch "$ARCH" --time 5h \
             --seed "$GITHUB_RUN_NUMBER" --out run "${flags[@]}"

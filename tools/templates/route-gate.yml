@@ -47,7 +47,7 @@ jobs:
           if [ "$IS_REFACTOR" = true ]; then flags+=(--expect-identical); fi
           if [ -f head/route-approvals.json ]; then flags+=(--approvals head/route-approvals.json); fi
           attest/build/attest route diff --base aiter:base/hsa --head aiter:head/hsa \
-            --arch gfx942,gfx950 --time 5m --out gate "${flags[@]}"
+            --arch gfx942,gfx950 --known attest/kernels/engines/aiter/known.json --out gate "${flags[@]}"
 
       - name: Show the report
         if: ${{ !cancelled() }}

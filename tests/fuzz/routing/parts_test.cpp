@@ -3,12 +3,13 @@
 #include <numeric>
 #include <set>
 
-#include "attest/fuzz/routing/gate/witness.hpp"
+#include "attest/fuzz/routing/record/answer.hpp"
 #include "attest/fuzz/routing/record/launch_text.hpp"
-#include "attest/fuzz/routing/requests/conditions.hpp"
+#include "attest/fuzz/routing/requests/covers.hpp"
 #include "attest/fuzz/routing/requests/meaning.hpp"
 #include "attest/kernels/argument_block.hpp"
 #include "attest/oracles/probes/mask_probe.hpp"
+#include "attest/oracles/oracle.hpp"
 #include "attest/reference/support/random.hpp"
 #include "support.hpp"
 
@@ -16,7 +17,7 @@ namespace attest::routing {
 namespace {
 
 TEST(RouteSpace, TheDefaultIsLargeAndHasEveryKindOfRequest) {
-  const RequestSpace space = default_space({{"rounding", {"a", "b"}}});
+  const RequestSpace space = default_space({{"rounding", {"a", "b"}}}, {});
   EXPECT_GE(space.size(), 18144);
   Features seen;
   bool past_2_gib = false;
@@ -160,21 +161,28 @@ TEST_F(Covers, NoiseIsSplitIntoFewCoversAndExactOnesAdmitNoOutsider) {
   for (const Cover& cover : covers) {
     covered.insert(cover.rows.begin(), cover.rows.end());
     for (size_t row = 0; cover.exact && row < 2 * space_->size(); ++row) {
-      EXPECT_TRUE(!table_.holds(cover.condition, row) || members.contains(row)) << cover.phrase;
+      EXPECT_TRUE(!holds(cover.condition, *space_->problem(row % space_->size()), row < space_->size() ? "gfx942" : "gfx950") || members.contains(row)) << cover.phrase;
     }
   }
   EXPECT_EQ(covered, std::multiset<size_t>(members.begin(), members.end()));
 }
 
-TEST(Ruling, FollowsFromTheChangeAndBothStandings) {
-  using enum Standing;
-  EXPECT_EQ(rule(Change::Rerouted, Wrong, Wrong), Ruling::Regression);
-  EXPECT_EQ(rule(Change::Rerouted, Wrong, Right), Ruling::Fix);
-  EXPECT_EQ(rule(Change::Rerouted, NotRun, Wrong), Ruling::Regression);
-  EXPECT_EQ(rule(Change::Rerouted, NotRun, Right), Ruling::Unverified);
-  EXPECT_EQ(rule(Change::BinaryChanged, Wrong, Wrong), Ruling::StillWrong);
-  EXPECT_EQ(rule(Change::Gained, NotServed, NotRun), Ruling::Unverified);
-  EXPECT_EQ(rule(Change::CauseChanged, NotServed, NotServed), Ruling::Harmless);
+TEST(Answers, NumericsScratchAndAMissingHashAreChanges) {
+  const Answer base{Answer::Kind::Routed, {{"k", "1"}}, "launch", "", "", Numerics{.weights = DataType::Half}, "table"};
+  const auto altered = [&](const std::function<void(Answer&)>& alter) {
+    Answer head = base;
+    alter(head);
+    return std::string(name_of(classify(base, head))) + " " + looser_numerics(base, head);
+  };
+  EXPECT_EQ(altered([](Answer&) {}), "unchanged ");
+  EXPECT_EQ(altered([](Answer& a) { a.scratch = "other"; }), "launch-changed ");
+  EXPECT_EQ(altered([](Answer& a) { a.numerics->weights = DataType::Float; }), "numerics-changed ");
+  EXPECT_EQ(altered([](Answer& a) { a.numerics->weights = DataType::BFloat16; }), "numerics-changed weights");
+  EXPECT_EQ(altered([](Answer& a) { a.numerics->partial_dq = DataType::Half; }), "numerics-changed partial_dq");
+  EXPECT_EQ(altered([](Answer& a) { a.numerics->rounding = Rounding::TowardZero; }), "numerics-changed rounding");
+  EXPECT_EQ(altered([](Answer& a) { a.numerics.reset(); }), "unchanged ") << "as in a record of version 1";
+  const Answer unhashed{Answer::Kind::Routed, {{"k", ""}}};
+  EXPECT_EQ(classify(unhashed, unhashed), Change::NoHash);
 }
 
 }  // namespace

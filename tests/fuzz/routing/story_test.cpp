@@ -7,6 +7,7 @@
 #include "attest/fuzz/routing/gate/diff.hpp"
 #include "attest/kernels/engines/builtin/builtin_engine.hpp"
 #include "support.hpp"
+#include "attest/fuzz/routing/gate/witnesses.hpp"
 
 namespace attest::routing {
 namespace {
@@ -55,7 +56,7 @@ constexpr const char* kBlock = R"("batch": [1], "heads": [1], "head_size": [16],
 
 Diff diff_of(const EngineSource& base, const EngineSource& head, DiffSettings settings = {},
              const std::string& block = kBlock, const std::string& arch = "gfx950") {
-  settings.campaign_seconds = 0;
+  settings.cases = 60;
   const Record before = record_routes("base", base, {arch}, space_of(block), 1);
   const Record after = record_routes("head", head, {arch}, space_of(block), 1);
   return diff_routes({before, base}, {after, head}, settings);
@@ -92,7 +93,7 @@ TEST(RoutingStory, LostRoutesAreRegressionsOnlyWhereBaseWasRight) {
   for (const Group& group : diff.groups) {
     if (group.ruling != Ruling::Fix) continue;
     EXPECT_EQ(group.witness->base.standing, Standing::Wrong);
-    EXPECT_LE(resolve(group.witness->request).qk_dim, 8) << "the witness was not shrunk";
+    EXPECT_LE(resolve(*group.witness->spec).qk_dim, 8) << "the witness was not shrunk";
   }
   const auto is_new_twin = [](const InconsistentGroup& group) {
     return group.is_new && group.kind == Inconsistency::RefusedTwin;
@@ -132,10 +133,8 @@ TEST(RoutingStory, AProbeFindsOneKeyTooManyThatSeededInputsHide) {
   const auto space = space_of(R"("batch": [1], "heads": [1], "lengths": [[1, 1024]], "alignment": ["bottom-right"],
                                  "left_bound": [1000], "scale": [0.0])");
   const Problem problem = *space->problem(0);
-  Bench bench(base, head, "gfx950", "cpu", 1);
-  const auto ruling = [&](int probes) {
-    return bench.examine(ask(*base("gfx950"), problem), ask(*head("gfx950"), problem), problem.spec, {}, probes).ruling;
-  };
+  Sides sides(base, head, "gfx950", "cpu", 1);
+  const auto ruling = [&](int probes) { return examine(sides, sides.ask_both(problem), problem, probes).ruling; };
   EXPECT_EQ(ruling(0), Ruling::Verified);
   EXPECT_EQ(ruling(8), Ruling::Regression);
 }
@@ -179,12 +178,32 @@ TEST(RoutingStory, AChangedBinaryIsARegressionOneWayAndAFixTheOther) {
   }
 }
 
+TEST(RoutingStory, AKernelWithTooLittleEvidenceIsUnverifiedAndSaysWhatItNeeds) {
+  const EngineSource base = engine_with(builtin::default_router, "fault=sink-ignored");
+  const EngineSource head = engine_with(builtin::default_router, "fault=sink-ignored+sink-ignored");
+  const std::string block = R"("heads": [1], "head_size": [16], "lengths": [8])";
+  EXPECT_FALSE(diff_of(base, head, {}, block).blocked());
+  const Diff hurried = diff_of(base, head, {.seconds = 1e-9}, block);
+  ASSERT_EQ(hurried.groups.size(), 3);
+  for (const Group& group : hurried.groups) {
+    EXPECT_EQ(group.ruling, Ruling::Unverified);
+    EXPECT_EQ(group.evidence->shortfall, std::to_string(60 - group.evidence->cases) + " more cases");
+  }
+}
+
+TEST(RoutingStory, ALostRequestIsNoFixBecauseOfATimingFinding) {
+  const EngineSource base = engine_with(builtin::default_router, "fault=lds-read-not-awaited");
+  const EngineSource head = engine_with(refusing_decode("shape", ""), "fault=lds-read-not-awaited");
+  EXPECT_EQ(count(diff_of(base, head), "regression"), 16);
+}
+
 TEST(RoutingStory, WhatCannotBeRunBlocksUnlessApproved) {
   const EngineSource base = engine_with(builtin::default_router);
   const EngineSource head = engine_with(refusing_decode("shape", ""));
   DiffSettings settings{.device = "none"};
   const Diff unrun = diff_of(base, head, settings);
-  EXPECT_EQ(count(unrun, "unverified"), 16);
+  EXPECT_EQ(count(unrun, "regression"), 16) << "base is not shown to be wrong on what is lost";
+  EXPECT_EQ(count(diff_of(head, base, settings), "unverified"), 16);
   EXPECT_TRUE(unrun.blocked());
 
   const auto approve = [&](const std::string& entries) {
@@ -193,7 +212,7 @@ TEST(RoutingStory, WhatCannotBeRunBlocksUnlessApproved) {
     return diff_of(base, head, settings);
   };
   const Diff partly = approve(R"({"when": {"Sq": 1, "alignment": "top-left"}, "reason": "unused"},
-                                 {"verdict": "regression", "reason": "old"})");
+                                 {"verdict": "unverified", "reason": "old"})");
   EXPECT_TRUE(partly.blocked());
   EXPECT_EQ(count(partly, "approved"), 8);
   ASSERT_EQ(partly.stale_approvals.size(), 1);
