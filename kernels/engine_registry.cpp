@@ -23,9 +23,9 @@ std::string aiter_folder(const std::string& given) {
   return folder;
 }
 
-std::unique_ptr<Engine> open_cudnn([[maybe_unused]] bool raw) {
+std::unique_ptr<Engine> open_cudnn() {
 #ifdef ATTEST_HAS_CUDNN
-  return open_cudnn_engine(raw);
+  return open_cudnn_engine();
 #else
   throw Unsupported("engine cudnn: configure the build with -DATTEST_CUDNN_FRONTEND=DIR (see docs/gpu.md)");
 #endif
@@ -40,7 +40,7 @@ std::unique_ptr<Engine> open_engine(const std::string& spec, const std::string& 
   if (name == "builtin") return open_builtin_engine(parameters, arch);
   if (name == "aiter") return open_aiter_engine(aiter_folder(parameters), arch);
   if (spec == "reference") return open_reference_engine(arch);
-  if (spec == "cudnn" || spec == "cudnn:raw") return open_cudnn(parameters == "raw");
+  if (spec == "cudnn") return open_cudnn();
   if (name == "exec") return open_exec_engine(parameters, arch);
   throw InputError(fmt::format("--engine: \"{}\" is not an engine; `attest --help` lists them", spec));
 }

@@ -111,6 +111,12 @@ bool has_tiny_values(P problem) {
   return top > 0 && top < 16 * format_of(problem.layout(Port::V).type).smallest_normal();
 }
 
+bool has_masking_bias(P problem) {
+  if (!problem.has(Port::Bias)) return false;
+  const Recipe recipe = problem.recipe(Port::Bias);
+  return recipe.value == -HUGE_VAL || std::ranges::count(recipe.values, -HUGE_VAL) > 0;
+}
+
 bool describes_requests(Feature feature) {
   return feature >= Feature::Stats || feature == Feature::PackedTable || feature == Feature::UnequalKvHeads;
 }
@@ -173,6 +179,7 @@ std::vector<Facet> make_other_facets() {
       flag("unit_descales", has_unit_descales),
       flag("shaped_scores", [](P p) { return p.recipe(Port::K).lead.has_value(); }),
       flag("tiny_values", has_tiny_values),
+      flag("masking_bias", has_masking_bias),
   };
   add_features(facets, false);
   return facets;

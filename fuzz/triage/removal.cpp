@@ -135,6 +135,7 @@ std::vector<Cut> general_cuts(const Blueprint& blueprint) {
   add(input_cuts(blueprint));
   cuts.emplace_back([](B b) { b.recipes[Port::DescaleQ] = b.recipes[Port::DescaleK] = Recipe::fixed(1); });
   cuts.emplace_back([](B b) { b.bias_type = b.type; });
+  cuts.emplace_back([](B b) { b.queries.assign(b.batches, b.max_queries); });
   add(feature_cuts(blueprint));
   for (const Cut& cut : filling_cuts()) cuts.push_back(cut);
   cuts.emplace_back([](B b) {

@@ -60,6 +60,16 @@ double row_alignment(const View& view) {
   return static_cast<double>(bits & -bits);
 }
 
+double stride_alignment(const View& view) {
+  const auto bits =
+      static_cast<uint64_t>(view.bytes(view.written_stride(0) | view.written_stride(1) | view.written_stride(2)));
+  return bits == 0 ? kAbsent : static_cast<double>(bits & -bits);
+}
+
+double largest_stride(const View& view) {
+  return static_cast<double>(std::max({view.written_stride(0), view.written_stride(1), view.written_stride(2)}));
+}
+
 // Whether a 4 GiB line of the address space may lie between the start of a batch and that of one of its heads.
 double has_line_among_heads(const View& view) {
   if (view.head_offset() == 0 || view.problem.spec.placement.straddle) return view.head_offset() > 0;
@@ -117,6 +127,8 @@ const std::vector<Property>& properties() {
       {"head_offset", [](V v) -> double { return v.head_offset(); }},
       {"row_offset", [](V v) -> double { return v.bytes((v.rows() - 1) * v.layout.strides[2]); }},
       {"row_alignment", row_alignment},
+      {"stride_alignment", stride_alignment},
+      {"largest_stride", largest_stride},
       {"offset_bits", offset_bits},
       {"line_among_heads", has_line_among_heads, Style::Flag},
       {"pad_rows", has_pad_rows, Style::Flag},

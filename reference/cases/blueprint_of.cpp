@@ -19,6 +19,15 @@ std::optional<Port> ragged_port(const Problem& problem, Port lengths) {
   return std::nullopt;
 }
 
+// Offsets that pass 32 bits are INT64 unasked, beside INT32 ones for the other tensors of their side.
+bool has_only_wide_offsets(const Problem& problem, Port lengths) {
+  return std::ranges::all_of(all_ports(), [&](Port port) {
+    if (!problem.has(port) || length_port_of(port) != lengths) return true;
+    const std::optional<Uid>& offsets = problem.tensor(port).ragged_offset;
+    return !offsets || problem.graph().find(*offsets)->type == DataType::Int64;
+  });
+}
+
 Packing packing_of(const Problem& problem, Port lengths) {
   const auto port = ragged_port(problem, lengths);
   if (!port) return {};
@@ -32,7 +41,7 @@ Packing packing_of(const Problem& problem, Port lengths) {
   std::ranges::sort(order, {}, [&](int64_t batch) { return std::tuple(first_row(batch), end_row(batch), batch); });
   Packing packing{.with_lengths = problem.has(lengths),
                   .row_offsets = tensor.ragged_multiplier != 1,
-                  .wide_offsets = problem.graph().find(*tensor.ragged_offset)->type == DataType::Int64,
+                  .wide_offsets = has_only_wide_offsets(problem, lengths),
                   .first_row = first_row(order.front()),
                   .shuffled = !std::ranges::is_sorted(order)};
   std::vector<int64_t> gaps(problem.batches);

@@ -1,13 +1,15 @@
-// What a real cuDNN computed on a Hopper GPU, held against the oracle and the bound without one.
+// What a real cuDNN computed on a Hopper GPU, held against the oracle and the bound without one; and the files of
+// what cuDNN and PyTorch are known to get wrong.
 #include <gtest/gtest.h>
 
-#include <cmath>
-
-#include "attest/kernels/engines/cudnn/known_faults.hpp"
+#include "attest/fuzz/triage/known.hpp"
+#include "attest/fuzz/triage/removal.hpp"
 #include "attest/kernels/engines/cudnn/limits.hpp"
 #include "attest/oracles/compare.hpp"
+#include "attest/reference/cases/blueprint_of.hpp"
 #include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/files.hpp"
+#include "attest/reference/support/pattern.hpp"
 
 namespace attest {
 namespace {
@@ -52,26 +54,50 @@ TEST(Cudnn, RecordedResultsPassAndFailForAnotherScale) {
   }
 }
 
-TEST(Cudnn, EachKnownFaultHasACaseThatShowsItAlone) {
-  const std::vector<fs::path> paths = cases_in("faults");
-  ASSERT_GE(paths.size(), 10U);
-  for (const fs::path& path : paths) {
-    const Problem problem = resolve(read_case(JsonField::load(path)));
-    EXPECT_FALSE(cudnn::check_limits(problem)) << path;
-    // The one fault that is worked around, and not declined.
-    EXPECT_EQ(cudnn::check_known_faults(problem).value_or(Decline{"nan-padding"}).cause, path.stem());
+// Each trigger must hold in its example, and be gone from the case that is left once it has been removed.
+void expect_removable(const Cause& cause, const Admission& admits) {
+  std::optional<Problem> problem = resolve(cause.example->spec);
+  ASSERT_TRUE(admits(*problem));
+  if (cause.is_leak()) return;
+  const Condition* trigger = cause.trigger_in(*problem, "sm_90");
+  ASSERT_NE(trigger, nullptr);
+  problem = without(*trigger, *problem, "sm_90", admits);
+  ASSERT_TRUE(problem.has_value());
+  EXPECT_EQ(cause.trigger_in(*problem, "sm_90"), nullptr);
+}
+
+// `admits` stands in for the library, which needs a GPU to route.
+void expect_sound(const fs::path& path, const std::function<bool(const Cause&, const Problem&)>& admits) {
+  const std::vector<Cause> causes = load_known(path);
+  ASSERT_FALSE(causes.empty());
+  const Problem plain = resolve(build_case({.max_queries = 64, .max_keys = 64}));
+  for (const Cause& cause : causes) {
+    SCOPED_TRACE(cause.id);
+    ASSERT_TRUE(cause.example.has_value());
+    EXPECT_FALSE(cause.note.empty());
+    EXPECT_TRUE(Pattern(cause.kernels, cause.id).found_in(cause.example->kernel));
+    EXPECT_EQ(cause.trigger_in(plain, "sm_90"), nullptr);
+    expect_removable(cause, [&](const Problem& problem) { return admits(cause, problem); });
   }
 }
 
-TEST(Cudnn, FinitePaddingReplacesOnlyThePoison) {
-  const Problem problem = resolve(read_case(JsonField::load("tests/data/cudnn/faults/nan-padding.json")));
-  const TensorData data = materialize(problem);
-  const TensorData finite = cudnn::with_finite_padding(problem, data);
-  const int64_t keys = problem.keys[0];
-  EXPECT_EQ(read_element(problem, finite, Port::V, {0, 0, keys - 1, 3}),
-            read_element(problem, data, Port::V, {0, 0, keys - 1, 3}));
-  EXPECT_TRUE(std::isnan(read_element(problem, data, Port::V, {0, 0, keys, 3})));
-  EXPECT_GT(read_element(problem, finite, Port::V, {0, 0, keys, 3}), 3);
+TEST(Cudnn, EachKnownCauseHasAnExampleFromWhichItsTriggerCanBeRemoved) {
+  expect_sound("kernels/engines/cudnn/known.json", [](const Cause& cause, const Problem& problem) {
+    return !cudnn::check_limits(problem) && cudnn::kernel_name(problem) == cause.example->kernel;
+  });
+}
+
+TEST(PyTorch, EachKnownCauseHasAnExampleFromWhichItsTriggerCanBeRemoved) {
+  expect_sound("tools/python/attest/adapters/pytorch-known.json", [](const Cause& cause, const Problem& problem) {
+    return features_of(problem) == features_of(resolve(cause.example->spec));
+  });
+}
+
+TEST(Cudnn, TheExampleOfMixedOffsetTypesKeepsThemWhenItIsRebuilt) {
+  const std::vector<Cause> causes = load_known("kernels/engines/cudnn/known.json");
+  const auto cause = std::ranges::find(causes, "offset-types", &Cause::id);
+  ASSERT_NE(cause, causes.end());
+  EXPECT_NE(cause->trigger_in(resolve(build_case(blueprint_of(resolve(cause->example->spec)))), "sm_90"), nullptr);
 }
 
 }  // namespace

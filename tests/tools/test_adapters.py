@@ -7,6 +7,8 @@ import sys
 import pytest
 from routing_support import HERE, SEARCH_PATH, answers, nonzero, python_engine, space, toy
 
+PYTORCH_KNOWN = HERE.parents[1] / "tools/python/attest/adapters/pytorch-known.json"
+
 
 def adapter(name, *flags):
     return python_engine("-m", f"attest.adapters.{name}", *flags)
@@ -57,11 +59,14 @@ def test_pytorch_passes_a_campaign_on_both_cpu_backends(attest):
     assert fuzz(attest, adapter("pytorch"), 30)["counts"]["pass"] > 20
 
 
-def test_pytorch_declines_its_known_faults_on_request(attest):
-    block = {"type": ["half"], "head_size": [8, 13], "lengths": [4], "right_bound": [None]}
-    assert [answer.get("declined") for answer in record(attest, adapter("pytorch"), **block)] == [None, None]
-    careful = record(attest, adapter("pytorch", "--avoid-known-faults"), **block)
-    assert [answer.get("declined") for answer in careful] == [None, "strides"]
+def test_pytorchs_known_file_explains_what_its_flash_backend_gets_wrong_on_the_cpu(attest):
+    flags = ("--engine", adapter("pytorch", "--backend", "flash"), "--cases", 300, "--jobs", 1)
+    unaided = attest.json("fuzz", *flags, "--max-findings", 1, "--out", "unaided", status=1)
+    assert [finding["kind"] for finding in unaided["findings"]] == ["wrong-value"]
+    report = attest.json("fuzz", *flags, "--known", PYTORCH_KNOWN, "--out", "run")
+    assert [(finding["id"], finding["known"]) for finding in report["findings"]] == [("cpu-scale-sign", True)]
+    assert report["findings"][0]["cases"] == report["counts"]["fail"] > 0
+    assert report["library"].startswith("PyTorch 2.")
 
 
 def test_a_diff_of_two_pytorch_backends_judges_what_moved_and_what_was_lost(attest):
@@ -80,6 +85,10 @@ def test_hipdnn_reports_the_causes_in_its_log_and_runs_what_it_accepts(attest):
     assert recorded[3]["route"] == [["hipkernel:Dense", "1.0"]]
     sides = ("--base", adapter("hipdnn", "--only", "other"), "--head", adapter("hipdnn"))
     assert attest.json("route", "diff", *sides, "--space", "space.json")["counts"]["verified"] == 1
+
+
+def test_hipdnn_names_its_version(attest):
+    assert fuzz(attest, adapter("hipdnn"), 1, status=None)["library"] == "hipDNN 0.0-stand-in"
 
 
 def test_rocke_gets_each_spelling_of_a_mask_and_its_own_fields_as_options(attest):
@@ -109,3 +118,4 @@ def test_rocke_hands_over_what_its_compiler_made(monkeypatch):
 def test_vllm_is_compiled_and_judged_on_the_executor(attest, arch):
     report = fuzz(attest, adapter("vllm", "--only-profiles"), 8, "--arch", arch)
     assert report["counts"]["pass"] >= 4
+    assert re.fullmatch(r"vLLM \S+, Triton \S+", report["library"])

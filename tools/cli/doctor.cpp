@@ -23,12 +23,15 @@ struct Part {
 };
 
 std::string judge_a_case(const Target& target) {
-  const Outcome outcome = Runner(target).run(build_case({.max_queries = 3, .max_keys = 70}));
+  Runner runner(target);
+  const std::string library = runner.engine().library_version();
+  const std::string small_case = library.empty() ? "a small case" : "with " + library + ", a small case";
+  const Outcome outcome = runner.run(build_case({.max_queries = 3, .max_keys = 70}));
   if (outcome.verdict != Verdict::Pass) {
-    throw Unsupported(fmt::format("a small case is {}: {}", name_of(outcome.verdict),
+    throw Unsupported(fmt::format("{} is {}: {}", small_case, name_of(outcome.verdict),
                                   outcome.findings.empty() ? outcome.reason : outcome.findings.front().summary));
   }
-  return fmt::format("a small case passes on {}", target.arch);
+  return fmt::format("{} passes on {}", small_case, target.arch);
 }
 
 std::string judge_on_executor(const std::string& engine) {

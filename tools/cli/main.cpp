@@ -8,7 +8,7 @@ constexpr const char* kFooter = R"(Engines:
   builtin              attest's own flash-attention kernel; builtin:fault=NAME plants a fault
   aiter[:DIR]          AITER's code objects in DIR, its hsa/ folder (default: $AITER_ASM_DIR)
   reference            the whole contract in fp64, for gfx942, gfx950 and sm_90
-  cudnn[:raw]          NVIDIA's cuDNN, in a build with cudnn-frontend; raw leaves its known faults in view
+  cudnn                NVIDIA's cuDNN, in a build with cudnn-frontend
   exec:COMMAND         a program that speaks attest's JSON Lines protocol (docs/protocol.md)
 
 Exit status: 0 clean, 1 a finding, 2 bad usage or input, 3 could not judge.

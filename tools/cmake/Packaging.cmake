@@ -11,6 +11,10 @@ install(TARGETS attest attest_reference attest_oracles attest_bundles)
 install(DIRECTORY reference oracles bundles DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/attest
         FILES_MATCHING PATTERN "*.hpp")
 install(DIRECTORY bundles/golden tools/templates DESTINATION ${CMAKE_INSTALL_DATADIR}/attest PATTERN "*pp" EXCLUDE)
+set(known_folder ${CMAKE_INSTALL_DATADIR}/attest/known)
+install(FILES kernels/engines/aiter/known.json DESTINATION ${known_folder} RENAME aiter.json)
+install(FILES kernels/engines/cudnn/known.json DESTINATION ${known_folder} RENAME cudnn.json)
+install(FILES tools/python/attest/adapters/pytorch-known.json DESTINATION ${known_folder} RENAME pytorch.json)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 

@@ -10,6 +10,8 @@ block()
     endif()
     set_property(SOURCE ${here}/frontend.cpp PROPERTY COMPILE_OPTIONS -O0 -isystem${ATTEST_CUDNN_FRONTEND}
                  -idirafter${ATTEST_CUDNN_INCLUDE_DIR} -idirafter${ATTEST_CUDA_INCLUDE_DIR})
+    # Clang refuses a header that was precompiled at another level of optimisation.
+    set_property(SOURCE ${here}/frontend.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON)
     set_property(SOURCE engine_registry.cpp APPEND PROPERTY COMPILE_DEFINITIONS ATTEST_HAS_CUDNN)
   else()
     set_property(SOURCE ${here}/frontend.cpp ${here}/cudnn_engine.cpp PROPERTY HEADER_FILE_ONLY ON)

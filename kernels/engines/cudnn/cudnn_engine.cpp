@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "attest/kernels/engines/cudnn/frontend.hpp"
-#include "attest/kernels/engines/cudnn/known_faults.hpp"
 #include "attest/kernels/engines/cudnn/limits.hpp"
 #include "attest/kernels/gpu/gpu_device.hpp"
 #include "attest/kernels/gpu/workspace.hpp"
@@ -74,13 +73,20 @@ class LibraryCall : public Device {
 
 class CudnnEngine : public Engine {
  public:
-  explicit CudnnEngine(bool raw) : raw_(raw) {}
-
   std::vector<KernelProfile> profiles() const override { return cudnn::profiles(); }
+
+  std::string library_version() const override {
+    gpu::Session& session = gpu::session_of("cuda");
+    const auto lock = session.lock();
+    try {
+      return session.call([](gpu::Driver&, std::string& bytes) { bytes = loaded_version(); });
+    } catch (const gpu::DriverError& error) {
+      throw Unsupported(std::string("engine cudnn: ") + error.what());
+    }
+  }
 
   Routing route(const Problem& problem) const override {
     if (auto decline = check_limits(problem)) return *decline;
-    if (auto decline = raw_ ? std::nullopt : check_known_faults(problem)) return *decline;
     const Prepared prepared = prepare_in_session(problem);
     if (!prepared.refusal.empty()) return Decline{"refused", prepared.refusal};
     return Route{{{kernel_name(problem), Hasher().add(prepared.plan).hex()}}, numerics_of(problem)};
@@ -97,22 +103,13 @@ class CudnnEngine : public Engine {
     auto* const gpu = dynamic_cast<gpu::GpuDevice*>(&device);
     if (gpu == nullptr || device.name() != "cuda") throw InputError("--engine cudnn: it runs only on --device cuda");
     LibraryCall call(problem, *gpu);
-    if (raw_) return Engine::execute(problem, data, sample, call, options);
-    TensorData finite = with_finite_padding(problem, data);
-    RunReport report = Engine::execute(problem, finite, sample, call, options);
-    for (const Port port : problem.ports(Role::Output)) {
-      data.at(problem.layout(port).uid) = std::move(finite.at(problem.layout(port).uid));
-    }
-    return report;
+    return Engine::execute(problem, data, sample, call, options);
   }
-
- private:
-  bool raw_;
 };
 
 }  // namespace
 }  // namespace cudnn
 
-std::unique_ptr<Engine> open_cudnn_engine(bool raw) { return std::make_unique<cudnn::CudnnEngine>(raw); }
+std::unique_ptr<Engine> open_cudnn_engine() { return std::make_unique<cudnn::CudnnEngine>(); }
 
 }  // namespace attest

@@ -8,7 +8,6 @@
 namespace attest {
 
 // Links only in a build with cudnn-frontend. Unlike other engines, it needs its GPU to route.
-// Unless `raw`, it keeps clear of the faults that cuDNN is known to have.
-std::unique_ptr<Engine> open_cudnn_engine(bool raw);
+std::unique_ptr<Engine> open_cudnn_engine();
 
 }  // namespace attest

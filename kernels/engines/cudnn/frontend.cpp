@@ -3,6 +3,7 @@
 #define NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
 #define CUDNN_FRONTEND_SKIP_JSON_LIB
 #include <cudnn_frontend.h>
+#include <fmt/core.h>
 
 #include "attest/kernels/gpu/shared_library.hpp"
 #include "attest/reference/graph_rules.hpp"
@@ -181,6 +182,12 @@ const Built& built(const Problem& problem) {
 void* pointer(uint64_t address) { return reinterpret_cast<void*>(address); }
 
 }  // namespace
+
+std::string loaded_version() {
+  handle();
+  const size_t version = fe::detail::get_backend_version();
+  return fmt::format("cuDNN {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
 
 Prepared prepare(const Problem& problem) { return built(problem).prepared; }
 

@@ -1,4 +1,4 @@
-// cudnn-frontend, whose headers are slow to compile, behind two functions. They run in the session's child.
+// cudnn-frontend, whose headers are slow to compile, behind three functions. They run in the session's child.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +14,9 @@ struct Prepared {
   std::string plan;     // the library's version and the plan's name
   int64_t workspace_bytes = 0;
 };
+
+// Such as "cuDNN 9.19.0": the library that was loaded, whatever the headers were. Throws gpu::DriverError.
+std::string loaded_version();
 
 // Throws gpu::DriverError if the library does not load. Building a plan compiles kernels, so the last one is kept.
 Prepared prepare(const Problem& problem);

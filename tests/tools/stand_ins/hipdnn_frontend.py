@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+__version__ = "0.0-stand-in"
+
 GOOD = SimpleNamespace(is_bad=lambda: False)
 ENGINE = SimpleNamespace(engine_id=5, engine_name="hipkernel:Dense", version="1.0")
 MEMORY = []

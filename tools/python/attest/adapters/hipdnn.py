@@ -30,6 +30,7 @@ class HipDnn(Engine):
         self.log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as the process)
         os.environ.update(HIPDNN_LOG_LEVEL="info", HIPDNN_LOG_FILE=f"/proc/self/fd/{self.log.fileno()}")
         self.library = importlib.import_module("hipdnn_frontend")
+        self.version = f"hipDNN {self.library.__version__}"
         self.handle = self.library.create_handle()
 
     def route(self, problem: Problem) -> Route:

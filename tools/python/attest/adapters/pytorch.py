@@ -27,10 +27,11 @@ WHOLE_UPLOAD_BYTES = 1 << 28
 
 
 class PyTorch(Engine):
-    def __init__(self, device: str, backends: Sequence[str], avoids_known_faults: bool) -> None:
+    version = f"PyTorch {torch.__version__}"
+
+    def __init__(self, device: str, backends: Sequence[str]) -> None:
         self.device = torch.device(device)
         self.backends = backends
-        self.avoids_known_faults = avoids_known_faults
         offered = [name for name in backends if self.device.type != "cpu" or name in ("flash", "math")]
         self.profiles = [Profile(self.name_of(name), list(TYPES), HEAD_SIZES, optional=FEATURES) for name in offered]
 
@@ -45,8 +46,6 @@ class PyTorch(Engine):
     def choose(self, problem: Problem) -> str:
         problem.allow_only(FEATURES)
         problem.common_type(TYPES)
-        if self.avoids_known_faults:
-            decline_known_faults(problem)
         bias = problem.tensors.get("attn_mask")
         if bias and bias.type not in ("float", problem.tensors["q"].type):
             raise Declined("data_type", f"attn_mask is {bias.type}")
@@ -108,19 +107,6 @@ def numerics_of(device: str, backend: str, type_name: str) -> Numerics:
     return Numerics(flushes_subnormals=backend == "cudnn" or (backend == "efficient" and type_name == "float"))
 
 
-def decline_known_faults(problem: Problem) -> None:
-    """What PyTorch 2.11 accepts on CUDA and then gets wrong; see docs/gpu.md."""
-    if problem.scale <= 0:
-        raise Declined("scale_sign", f"the scale is {problem.scale}")
-    for port in "qkv":
-        tensor = problem.tensors[port]
-        if any(stride * TYPES[tensor.type].itemsize % 16 != 0 or stride >= 1 << 31 for stride in tensor.strides[:3]):
-            raise Declined("strides", f"{port} has the strides {list(tensor.strides)}")
-    bias = problem.tensors.get("attn_mask")
-    if bias and bias.type != problem.tensors["q"].type:
-        raise Declined("bias_type", f"attn_mask is {bias.type}, unlike q")
-
-
 def needs_mask(problem: Problem) -> bool:
     """`is_causal` can say only top-left causal."""
     return not set(problem.features) <= {"gqa", "causal"}
@@ -144,11 +130,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", help="a PyTorch device, such as cpu or cuda")
     parser.add_argument("--backend", action="append", choices=BACKENDS, help="enable only these; may be repeated")
-    parser.add_argument("--avoid-known-faults", action="store_true", help="decline what PyTorch gets wrong on CUDA")
     parser.add_argument("--threads", type=int, default=1, help="on the CPU; attest starts an adapter for each job")
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
-    serve(lambda _arch: PyTorch(arguments.device, arguments.backend or list(BACKENDS), arguments.avoid_known_faults))
+    serve(lambda _arch: PyTorch(arguments.device, arguments.backend or list(BACKENDS)))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.metadata
 import struct
 from dataclasses import dataclass
 from itertools import accumulate
@@ -83,6 +84,7 @@ class Vllm(Engine):
         self.profiles = [model.profile(split) for model in MODELS for split in (False, True)]
         self.calls: list[Call] = []
         self.module = load_unified_attention(arch)
+        self.version = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("vLLM", "Triton"))
         for name in ("kernel_unified_attention", "reduce_segments"):
             setattr(self.module, name, CapturedKernel(getattr(self.module, name), arch, self.calls))
 
