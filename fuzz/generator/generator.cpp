@@ -134,7 +134,8 @@ Draw Generator::draw(int64_t index, const std::optional<Genes>& parent) const {
   Draw best;
   std::string cause;
   Fit best_fit = Fit::Outside;
-  for (int attempt = 0; attempt < (best.redrawn.size() > 2 ? kAttemptsForRareMix : kAttempts) && best_fit != Fit::Aimed; ++attempt) {
+  for (int attempt = 0; attempt < (best.redrawn.size() > 2 ? kAttemptsForRareMix : kAttempts) && best_fit != Fit::Aimed;
+       ++attempt) {
     Genes genes;
     for (size_t part = 0; part < genes.size(); ++part) {
       const bool inherits = parent && attempt < kInheritingAttempts && random.chance(0.65);

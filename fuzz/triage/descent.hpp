@@ -17,7 +17,9 @@ class Descent {
 
   const Problem& problem(size_t step) const { return steps_[step].problem; }
   const Outcome& outcome(size_t step);
-  const Edge* edge(size_t step) const { return steps_[step].edge ? &*steps_[step].edge : nullptr; }  // that the next lacks
+  const Edge* edge(size_t step) const {
+    return steps_[step].edge ? &*steps_[step].edge : nullptr;
+  }  // that the next lacks
 
   // The unusual terms of a step that the kernel can do without.
   Condition optional_terms(size_t step) const;

@@ -31,7 +31,7 @@ std::vector<Edge> all_edges(int64_t key_tile) {
   const std::vector<std::string> far{">=4MiB", ">=1GiB", ">=2GiB", ">=4GiB"};
   std::vector<Edge> edges{edge(Address, "straddle"),
                           edge(Address, "any.page_offset", far),
-edge(Address, "any.row_stride_bytes", {">=1MiB"}),
+                          edge(Address, "any.row_stride_bytes", {">=1MiB"}),
                           edge(Address, "any.row_offset", far),
                           edge(Address, "any.head_offset", far),
                           edge(Address, "any.batch_offset", far),
@@ -52,7 +52,8 @@ edge(Address, "any.row_stride_bytes", {">=1MiB"}),
                           edge(Unusual, "flag", {"causal_mask_bottom_right"})};
   // The structural features stand first in their list, and are the least suspect.
   for (auto feature = all_features().rbegin(); feature != all_features().rend(); ++feature) {
-    if (*feature != Feature::Backward && *feature != Feature::Gqa) edges.push_back(edge(Unusual, std::string(name_of(*feature))));
+    if (*feature != Feature::Backward && *feature != Feature::Gqa)
+      edges.push_back(edge(Unusual, std::string(name_of(*feature))));
   }
   const std::vector<Edge> last{edge(Unusual, "shaped_scores"),
                                edge(Unusual, "scale", {"unset"}),
@@ -61,7 +62,7 @@ edge(Address, "any.row_stride_bytes", {">=1MiB"}),
                                edge(Ordinary, fmt::format("keys%{}", key_tile), {">0"}),
                                edge(Ordinary, "Sq", {"1"}),
                                edge(Unusual, "gqa"),
-edge(Ordinary, "B", {">1"}),
+                               edge(Ordinary, "B", {">1"}),
                                edge(Ordinary, "Hq", {">1"}),
                                edge(Ordinary, "Sq", beyond_powers_of_two(2, 14)),
                                edge(Ordinary, "Skv", beyond_powers_of_two(3, 14))};

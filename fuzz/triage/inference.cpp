@@ -6,11 +6,11 @@
 #include <nlohmann/json.hpp>
 
 #include "attest/fuzz/shrinker/cuts.hpp"
+#include "attest/fuzz/triage/descent.hpp"
 #include "attest/fuzz/triage/edges.hpp"
 #include "attest/fuzz/triage/kernel_patterns.hpp"
 #include "attest/fuzz/triage/removal.hpp"
 #include "attest/reference/cases/blueprint_of.hpp"
-#include "attest/fuzz/triage/descent.hpp"
 
 namespace attest {
 namespace {
@@ -19,7 +19,9 @@ namespace {
 constexpr int64_t kCasesToNarrowKernels = 12;
 constexpr int kMostCausesInCase = 5;
 
-bool has_no_trigger(const Finding& finding) { return finding.is_at_instruction() || nature_of(finding.kind) == Nature::Routing; }
+bool has_no_trigger(const Finding& finding) {
+  return finding.is_at_instruction() || nature_of(finding.kind) == Nature::Routing;
+}
 
 // One cause can show in many ways, of which the worst is followed.
 int rank_of(const Finding& finding) {
@@ -40,7 +42,8 @@ void add_symptoms_of_wrong_address(std::set<std::string>& symptoms) {
 }
 
 // `findings` are taken to have one cause, and the first leads.
-Sighting sighting_of(const std::vector<Finding>& findings, const Case& spec, const Edge* edge = nullptr, Condition terms = {}) {
+Sighting sighting_of(const std::vector<Finding>& findings, const Case& spec, const Edge* edge = nullptr,
+                     Condition terms = {}) {
   const Finding& lead = findings.front();
   Sighting sighting{{.terms = std::move(terms)}, lead, spec};
   Traits& traits = sighting.traits;
@@ -54,7 +57,8 @@ Sighting sighting_of(const std::vector<Finding>& findings, const Case& spec, con
   std::string what = symptom_of({.kind = lead.kind});
   if (edge != nullptr) {
     traits.edge = edge->steps.front().key();
-    const bool goes_astray = nature_of(lead.kind) != Nature::Stop && (edge->kind == Edge::Kind::Address || std::ranges::any_of(findings, is_access));
+    const bool goes_astray = nature_of(lead.kind) != Nature::Stop &&
+                             (edge->kind == Edge::Kind::Address || std::ranges::any_of(findings, is_access));
     if (goes_astray) add_symptoms_of_wrong_address(traits.symptoms);
     // The cases of one cause differ in whether it shows as a wrong value, a stray access or both.
     what = fmt::format("{} {}", nature_of(lead.kind) == Nature::Stop ? what : "wrong", describe({edge->steps.front()}));
@@ -98,9 +102,11 @@ class Tracer {
     Descent descent(start_for(lead), runner_, scrutiny_, key_tile_);
     // A fault can turn from one symptom into another as the case changes, so a cure leaves none as bad. If nothing
     // does that, there is also a fault without a trigger, and the lead alone is followed.
-    size_t step = descent.last_showing([&](const Outcome& outcome) { return !as_bad_as(lead, outcome).empty() || is_blind(lead, outcome); });
+    size_t step = descent.last_showing(
+        [&](const Outcome& outcome) { return !as_bad_as(lead, outcome).empty() || is_blind(lead, outcome); });
     if (descent.edge(step) == nullptr && !is_among(lead, descent.outcome(step).findings)) {
-      step = descent.last_showing([&](const Outcome& outcome) { return is_among(lead, outcome.findings) || is_blind(lead, outcome); });
+      step = descent.last_showing(
+          [&](const Outcome& outcome) { return is_among(lead, outcome.findings) || is_blind(lead, outcome); });
     }
     const Edge* edge = descent.edge(step);
     while (step > 0 && as_bad_as(lead, descent.outcome(step)).empty()) --step;
@@ -143,7 +149,8 @@ class Tracer {
 
   std::vector<Finding> unsettled(const Outcome& outcome) const {
     std::vector<Finding> findings = outcome.findings;
-    std::erase_if(findings, [&](const Finding& finding) { return rank_of(finding) == 0 || is_among(finding, settled_); });
+    std::erase_if(findings,
+                  [&](const Finding& finding) { return rank_of(finding) == 0 || is_among(finding, settled_); });
     return findings;
   }
 
@@ -156,7 +163,8 @@ class Tracer {
   // A step that could not have shown the fault cures nothing. No bound hides NaN.
   bool is_blind(const Finding& lead, const Outcome& outcome) const {
     const auto is_its_output = [&](Port port) { return name_of(port) == lead.site; };
-    return !outcome.has_run() || (std::isfinite(run_.outcome.worst_ratio) && std::ranges::any_of(outcome.checked.vacuous, is_its_output));
+    return !outcome.has_run() ||
+           (std::isfinite(run_.outcome.worst_ratio) && std::ranges::any_of(outcome.checked.vacuous, is_its_output));
   }
 
   // Shorter if it can be, since several runs follow, and with telling inputs: an error that is barely outside its
@@ -171,8 +179,10 @@ class Tracer {
       start = {*std::move(other), std::move(outcome)};
       return true;
     };
-    if (lead.kind == FaultKind::WrongValue && std::isfinite(run_.outcome.worst_ratio)) adopt(with_telling_inputs(start.problem));
-    for (const auto& [queries, keys] : {std::pair<int64_t, int64_t>{24, 40}, {24, key_tile_ + 40}, {key_tile_, key_tile_}}) {
+    if (lead.kind == FaultKind::WrongValue && std::isfinite(run_.outcome.worst_ratio))
+      adopt(with_telling_inputs(start.problem));
+    for (const auto& [queries, keys] :
+         {std::pair<int64_t, int64_t>{24, 40}, {24, key_tile_ + 40}, {key_tile_, key_tile_}}) {
       Blueprint shorter = blueprint_of(start.problem);
       shorter.max_queries = std::min(shorter.max_queries, queries);
       shorter.max_keys = std::min(shorter.max_keys, keys);
@@ -223,7 +233,8 @@ std::vector<Sighting> trace(const Unexplained& failure, Runner& runner, const Sc
   std::ranges::copy_if(failure.findings, std::back_inserter(untraced), has_no_trigger);
   std::vector<Sighting> sightings = group_untraced(untraced, failure.run.problem.spec);
   Tracer tracer(failure, runner, scrutiny, key_tile);
-  for (int causes = 0; !tracer.is_done(); ++causes) sightings.push_back(causes < kMostCausesInCase ? tracer.next() : tracer.give_up());
+  for (int causes = 0; !tracer.is_done(); ++causes)
+    sightings.push_back(causes < kMostCausesInCase ? tracer.next() : tracer.give_up());
   return sightings;
 }
 

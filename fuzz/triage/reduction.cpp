@@ -27,8 +27,8 @@ Reduced reduce(const Problem& problem, const Finding& finding, Runner& runner, c
   const std::set<size_t> triggered = triage.triggered_by(problem, kernels);
   // A timing finding is its instruction, whatever else the small case may show.
   const auto may_slip = [&](const Problem& small) {
-    return !finding.is_at_instruction() && (gains_edge(small, problem) ||
-                                            !std::ranges::includes(triggered, triage.triggered_by(small, kernels)));
+    return !finding.is_at_instruction() &&
+           (gains_edge(small, problem) || !std::ranges::includes(triggered, triage.triggered_by(small, kernels)));
   };
   Reduced reduced{.finding = finding};
   reduced.spec = shrink(problem, [&](const Problem& small) {

@@ -165,7 +165,8 @@ std::vector<Cut> general_cuts(const Blueprint& blueprint) {
 }
 
 // An edit can bring to light what a kernel does not take, such as a gap before a sequence that had no rows.
-std::optional<Problem> admitted(const Problem& changed, const Term& term, const std::string& arch, const Admission& admits) {
+std::optional<Problem> admitted(const Problem& changed, const Term& term, const std::string& arch,
+                                const Admission& admits) {
   if (admits(changed)) return changed;
   const Blueprint blueprint = blueprint_of(changed);
   const std::vector<Cut> repairs = layout_cuts(blueprint);

@@ -51,7 +51,8 @@ double page_offset(const View& view) {
   for (const std::vector<int64_t>& pages : view.layout.pages) {
     for (const int64_t page : pages) last = std::max(last, page);
   }
-  return static_cast<double>(last) * static_cast<double>(view.bytes(view.layout.shape[1] * view.rows() * view.layout.shape[3]));
+  return static_cast<double>(last) *
+         static_cast<double>(view.bytes(view.layout.shape[1] * view.rows() * view.layout.shape[3]));
 }
 
 double row_alignment(const View& view) {

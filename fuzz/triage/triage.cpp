@@ -19,7 +19,9 @@ bool is_pinned(const Cause& cause, const Finding& finding) {
 }
 
 // Whatever its trigger, a cause that lists instructions explains no other.
-bool goes_by_marks(const Cause& cause, const Finding& finding) { return finding.is_at_instruction() && !cause.marks.empty(); }
+bool goes_by_marks(const Cause& cause, const Finding& finding) {
+  return finding.is_at_instruction() && !cause.marks.empty();
+}
 
 // What differs from one order of the waves to the next is put down to a known race in the same run.
 bool follows_from_race(const Cause& cause, const Finding& finding, const Outcome& outcome) {
@@ -187,8 +189,9 @@ Explanation Triage::explain(const Run& first, const Scrutiny& scrutiny, bool fro
     Unexplained fresh;
     for (const Finding& finding : run.outcome.findings) {
       if (is_among(finding, settled)) continue;
-      const auto suspect =
-          std::ranges::find_if(suspects, [&](size_t cause) { return !goes_by_marks(entries_[cause].cause, finding) && fits(cause, finding, run.outcome); });
+      const auto suspect = std::ranges::find_if(suspects, [&](size_t cause) {
+        return !goes_by_marks(entries_[cause].cause, finding) && fits(cause, finding, run.outcome);
+      });
       if (suspect != suspects.end()) {
         next = std::min(next.value_or(*suspect), *suspect);
         open.push_back(finding);

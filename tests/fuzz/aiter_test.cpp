@@ -6,15 +6,15 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "attest/fuzz/routing/record/record.hpp"
 #include "attest/fuzz/runner/runner.hpp"
+#include "attest/fuzz/triage/known.hpp"
+#include "attest/fuzz/triage/triage.hpp"
 #include "attest/oracles/compare.hpp"
 #include "attest/reference/cases/blueprint.hpp"
 #include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
-#include "attest/fuzz/routing/record/record.hpp"
-#include "attest/fuzz/triage/known.hpp"
-#include "attest/fuzz/triage/triage.hpp"
 
 namespace attest {
 namespace {
@@ -141,7 +141,8 @@ TEST_P(Aiter, EachKnownCauseShowsInItsExampleAndExplainsIt) {
     if (!example.kernel.starts_with(GetParam())) continue;
     SCOPED_TRACE(causes[index].id);
     EXPECT_TRUE(triage.replay(index).finding);
-    const Explanation explanation = triage.explain({resolve(example.spec), runner_->run(example.spec, Scrutiny::full())}, Scrutiny::full());
+    const Explanation explanation =
+        triage.explain({resolve(example.spec), runner_->run(example.spec, Scrutiny::full())}, Scrutiny::full());
     EXPECT_FALSE(explanation.known.empty());
     for (const Unexplained& failure : explanation.unexplained) ADD_FAILURE() << failure.findings.front().summary;
   }
@@ -149,8 +150,10 @@ TEST_P(Aiter, EachKnownCauseShowsInItsExampleAndExplainsIt) {
 
 TEST_P(Aiter, TheDefaultSpaceReachesEveryKernel) {
   const std::shared_ptr<const Engine> engine = open_engine("aiter", GetParam());
-  const auto space = std::make_shared<const routing::RequestSpace>(routing::default_space(engine->options(), engine->profiles()));
-  const routing::Record record = routing::record_routes("aiter", [&](const std::string&) { return engine; }, {GetParam()}, space, 1);
+  const auto space =
+      std::make_shared<const routing::RequestSpace>(routing::default_space(engine->options(), engine->profiles()));
+  const routing::Record record =
+      routing::record_routes("aiter", [&](const std::string&) { return engine; }, {GetParam()}, space, 1);
   std::set<std::string> reached;
   for (const routing::Answer& answer : record.sweeps[0].answers) {
     for (const RoutedKernel& kernel : answer.kernels) reached.insert(kernel.name);

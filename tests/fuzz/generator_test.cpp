@@ -62,12 +62,24 @@ TEST(Generator, SpreadsServedCasesOverKernelsAndReachesEveryFeatureAndEdge) {
   const Generator generator(kEngine, {});
   std::map<std::string, int> routes;
   std::vector<Term> unreached;
-  for (const Feature feature : all_features()) unreached.emplace_back(std::string(name_of(feature)), std::vector<std::string>{"yes"});
-  for (const auto& [key, value] : std::vector<std::pair<std::string, std::string>>{
-           {"keys", "0"}, {"queries", "0"}, {"empty_rows", "yes"}, {"keys", ">2048"}, {"any.bytes", ">4GiB"},
-           {"any.batch_offset", ">=2GiB"}, {"any.head_offset", ">=2GiB"}, {"any.row_offset", ">=2GiB"},
-           {"straddle", "yes"}, {"exact_alignment", "yes"}, {"any.column_stride", ">1"}, {"scale", "0"},
-           {"scale", "<0"}, {"scale", "unset"}, {"shaped_scores", "yes"}, {"tiny_values", "yes"}}) {
+  for (const Feature feature : all_features())
+    unreached.emplace_back(std::string(name_of(feature)), std::vector<std::string>{"yes"});
+  for (const auto& [key, value] : std::vector<std::pair<std::string, std::string>>{{"keys", "0"},
+                                                                                   {"queries", "0"},
+                                                                                   {"empty_rows", "yes"},
+                                                                                   {"keys", ">2048"},
+                                                                                   {"any.bytes", ">4GiB"},
+                                                                                   {"any.batch_offset", ">=2GiB"},
+                                                                                   {"any.head_offset", ">=2GiB"},
+                                                                                   {"any.row_offset", ">=2GiB"},
+                                                                                   {"straddle", "yes"},
+                                                                                   {"exact_alignment", "yes"},
+                                                                                   {"any.column_stride", ">1"},
+                                                                                   {"scale", "0"},
+                                                                                   {"scale", "<0"},
+                                                                                   {"scale", "unset"},
+                                                                                   {"shaped_scores", "yes"},
+                                                                                   {"tiny_values", "yes"}}) {
     unreached.emplace_back(key, std::vector{value});
   }
   int long_cases = 0;
@@ -126,7 +138,9 @@ TEST(Generator, BrokenGraphsAreAllInvalidAndBreakManyRules) {
 }
 
 TEST(Shrinker, KeepsOnlyWhatTheFaultNeeds) {
-  const auto fails = [](const Problem& problem) { return problem.has(Port::Sink) && std::ranges::max(problem.keys) > 70; };
+  const auto fails = [](const Problem& problem) {
+    return problem.has(Port::Sink) && std::ranges::max(problem.keys) > 70;
+  };
   const Generator generator(kEngine, {.space = {.forbid = {Feature::Backward}}, .kernel_pattern = "wide"});
   int shrunk = 0;
   for (int64_t index = 0; index < 300; ++index) {
@@ -136,7 +150,8 @@ TEST(Shrinker, KeepsOnlyWhatTheFaultNeeds) {
     std::vector<Edge> edges = edges_of(small, 64);
     std::erase_if(edges, [](const Edge& edge) { return edge.kind == Edge::Kind::Ordinary; });
     EXPECT_EQ(describe(terms_of(edges)), "sink") << index;
-    EXPECT_EQ((Index4{small.batches, small.q_heads, small.max_queries, small.max_keys}), (Index4{1, 1, 1, 71})) << index;
+    EXPECT_EQ((Index4{small.batches, small.q_heads, small.max_queries, small.max_keys}), (Index4{1, 1, 1, 71}))
+        << index;
     EXPECT_EQ(small.qk_dim, 8);
     ++shrunk;
   }
@@ -169,12 +184,15 @@ TEST(BlueprintOf, GivesBackEveryAddressAndRecipe) {
     const Problem drawn = problem_at(generator, index);
     const Problem rebuilt = resolve(build_case(blueprint_of(drawn)));
     ASSERT_EQ(features_of(rebuilt), features_of(drawn)) << index;
-    ASSERT_EQ(std::tie(rebuilt.band, rebuilt.scale, rebuilt.queries, rebuilt.keys), std::tie(drawn.band, drawn.scale, drawn.queries, drawn.keys)) << index;
+    ASSERT_EQ(std::tie(rebuilt.band, rebuilt.scale, rebuilt.queries, rebuilt.keys),
+              std::tie(drawn.band, drawn.scale, drawn.queries, drawn.keys))
+        << index;
     for (const Port port : all_ports()) {
       if (!drawn.has(port)) continue;
       const Layout& was = drawn.layout(port);
       const Layout& is = rebuilt.layout(port);
-      ASSERT_EQ(std::tie(is.uid, is.type, is.shape, is.strides, is.origins, is.pages), std::tie(was.uid, was.type, was.shape, was.strides, was.origins, was.pages))
+      ASSERT_EQ(std::tie(is.uid, is.type, is.shape, is.strides, is.origins, is.pages),
+                std::tie(was.uid, was.type, was.shape, was.strides, was.origins, was.pages))
           << index << " " << name_of(port);
       ASSERT_EQ(rebuilt.recipe(port), drawn.recipe(port)) << index << " " << name_of(port);
     }
@@ -193,7 +211,8 @@ TEST(Removal, TakesOutEveryEdgeAndLeavesTheSizesOfAnAddressEdgeAlone) {
       ASSERT_FALSE(holds(condition, *changed, ""));
       removed.insert(describe(condition));
       if (edge.kind != Edge::Kind::Address || edge.steps.front().key().ends_with("offset")) continue;
-      EXPECT_EQ(std::tie(changed->queries, changed->keys, changed->q_heads), std::tie(problem.queries, problem.keys, problem.q_heads))
+      EXPECT_EQ(std::tie(changed->queries, changed->keys, changed->q_heads),
+                std::tie(problem.queries, problem.keys, problem.q_heads))
           << index << ": " << describe(condition);
     }
   }
@@ -201,10 +220,12 @@ TEST(Removal, TakesOutEveryEdgeAndLeavesTheSizesOfAnAddressEdgeAlone) {
 }
 
 TEST(Removal, MovesALengthToTheNearestOneThatIsAdmitted) {
-  const Problem problem = resolve(build_case({.features = {Feature::Padded}, .batches = 2, .max_keys = 250, .keys = {250, 9}}));
+  const Problem problem =
+      resolve(build_case({.features = {Feature::Padded}, .batches = 2, .max_keys = 250, .keys = {250, 9}}));
   const Condition window{Term("keys", {"241..255"})};
   EXPECT_EQ(without(window, problem, "", [](const Problem&) { return true; })->keys, (std::vector<int64_t>{256, 9}));
-  EXPECT_EQ(without(window, problem, "", [](const Problem& p) { return p.max_keys <= 250; })->keys, (std::vector<int64_t>{240, 9}));
+  EXPECT_EQ(without(window, problem, "", [](const Problem& p) { return p.max_keys <= 250; })->keys,
+            (std::vector<int64_t>{240, 9}));
   EXPECT_FALSE(without(window, problem, "", [](const Problem&) { return false; }));
 }
 

@@ -206,8 +206,14 @@ TEST(GpuOracle, FindsAFaultOutsideTheSample) {
     GTEST_SKIP() << missing.what();
   }
   // Many keys make the case large; the window keeps it quick.
-  Blueprint blueprint{
-      .batches = 2, .q_heads = 3, .k_heads = 3, .v_heads = 3, .max_queries = 2000, .max_keys = 23'000, .qk_dim = 2, .v_dim = 2};
+  Blueprint blueprint{.batches = 2,
+                      .q_heads = 3,
+                      .k_heads = 3,
+                      .v_heads = 3,
+                      .max_queries = 2000,
+                      .max_keys = 23'000,
+                      .qk_dim = 2,
+                      .v_dim = 2};
   blueprint.attributes = {.left_bound = 9, .right_bound = 0};
   for (const Port port : {Port::O, Port::DQ}) {
     blueprint.features.set(Feature::Backward, port == Port::DQ);

@@ -41,13 +41,16 @@ TEST_P(PlantedFaultTest, IsFoundAndShrunk) {
   Worker worker({.target = faulty, .generator = {.seed = 1}});
 
   // A mask is diagnosed only once its case is small, and the first case may show the fault in another way.
-  const auto is_planted = [&](const Finding& finding) { return finding.kind == fault.kind && finding.verdict == fault.verdict; };
+  const auto is_planted = [&](const Finding& finding) {
+    return finding.kind == fault.kind && finding.verdict == fault.verdict;
+  };
   const std::string symptom = symptom_of({.kind = fault.kind});
   std::optional<Sighting> shrunk;
   int64_t index = -1;
   while (!shrunk && ++index < kMaxCases) {
     for (const Sighting& sighting : worker.perform({.index = index}).sightings) {
-      if (shrunk || symptom_of({.kind = sighting.finding.kind}) != symptom || sighting.finding.verdict != fault.verdict) continue;
+      if (shrunk || symptom_of({.kind = sighting.finding.kind}) != symptom || sighting.finding.verdict != fault.verdict)
+        continue;
       Sighting small = worker.perform({.index = index, .shrink = sighting}).sightings.at(0);
       if (is_planted(small.finding)) shrunk = std::move(small);
     }

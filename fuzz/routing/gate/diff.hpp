@@ -21,7 +21,7 @@ struct DiffSide {
 struct DiffSettings {
   std::string device = "cpu";
   int threads = 1;
-  int64_t cases = 600;           // the evidence that a changed kernel needs
+  int64_t cases = 600;            // the evidence that a changed kernel needs
   std::optional<double> seconds;  // at most, shared among the changed kernels
   bool expect_identical = false;
   bool archs_were_named = true;  // else the files of other architectures matter too

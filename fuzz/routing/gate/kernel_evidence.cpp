@@ -106,7 +106,8 @@ class KernelCampaign {
 
   // Breeds from the cases of the changed block that has run least, the more often the rarer it is.
   std::optional<Genes> parent_for(Random& random) const {
-    if (!differing_.empty() && evidence_.differing_cases < evidence_.cases / (4 * kCasesPerBaseRun) && random.chance(0.3))
+    if (!differing_.empty() && evidence_.differing_cases < evidence_.cases / (4 * kCasesPerBaseRun) &&
+        random.chance(0.3))
       return random.pick(differing_);
     const auto rarest = std::ranges::min_element(parents_, {}, [](const auto& entry) { return entry.second.cases; });
     if (rarest == parents_.end() || rarest->second.cases > drawn_ / 2 || !random.chance(0.7)) return std::nullopt;
@@ -147,8 +148,8 @@ class KernelCampaign {
 
   bool is_fine_by_itself(const Outcome& head) const {
     return head.has_run() && head.reason.empty() && std::ranges::all_of(head.findings, [&](const Finding& finding) {
-      return finding.is_at_instruction() && is_among(finding, base_timing_);
-    });
+             return finding.is_at_instruction() && is_among(finding, base_timing_);
+           });
   }
 
   // None if there is no telling: on a GPU, for a run that stopped, or for a kernel that is compiled for each case.
@@ -283,7 +284,7 @@ class KernelCampaign {
   std::vector<Genes> differing_;
   std::vector<bool> base_coverage_;
   std::vector<Finding> base_timing_;  // all that it has shown, as they would be in head
-  std::vector<Witness> races_;  // whose only news are races
+  std::vector<Witness> races_;        // whose only news are races
   std::optional<Witness> hidden_;
   std::optional<Witness> verdict_;
 };

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "attest/fuzz/routing/gate/moved_findings.hpp"
-#include "attest/reference/support/error.hpp"
 #include "attest/fuzz/triage/edges.hpp"
 #include "attest/fuzz/triage/removal.hpp"
+#include "attest/reference/support/error.hpp"
 
 namespace attest::routing {
 namespace {
@@ -104,7 +104,8 @@ bool Sides::goes_astray(Problem problem, const Outcome& base, const Scrutiny& sc
   }
   if (!is_changed) return false;
   ++runs_;
-  return std::ranges::any_of(compare_findings(base.findings, base_.runner->run(problem.spec, scrutiny).findings).gone, is_harmful);
+  return std::ranges::any_of(compare_findings(base.findings, base_.runner->run(problem.spec, scrutiny).findings).gone,
+                             is_harmful);
 }
 
 Witness Sides::weigh(const Problem& problem, const Answers& answers, const Outcome& base, const Outcome& head,

@@ -8,8 +8,8 @@
 #include "attest/fuzz/routing/requests/covers.hpp"
 #include "attest/fuzz/routing/requests/meaning.hpp"
 #include "attest/kernels/argument_block.hpp"
-#include "attest/oracles/probes/mask_probe.hpp"
 #include "attest/oracles/oracle.hpp"
+#include "attest/oracles/probes/mask_probe.hpp"
 #include "attest/reference/support/random.hpp"
 #include "support.hpp"
 
@@ -161,7 +161,10 @@ TEST_F(Covers, NoiseIsSplitIntoFewCoversAndExactOnesAdmitNoOutsider) {
   for (const Cover& cover : covers) {
     covered.insert(cover.rows.begin(), cover.rows.end());
     for (size_t row = 0; cover.exact && row < 2 * space_->size(); ++row) {
-      EXPECT_TRUE(!holds(cover.condition, *space_->problem(row % space_->size()), row < space_->size() ? "gfx942" : "gfx950") || members.contains(row)) << cover.phrase;
+      EXPECT_TRUE(
+          !holds(cover.condition, *space_->problem(row % space_->size()), row < space_->size() ? "gfx942" : "gfx950") ||
+          members.contains(row))
+          << cover.phrase;
     }
   }
   EXPECT_EQ(covered, std::multiset<size_t>(members.begin(), members.end()));

@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "attest/fuzz/routing/gate/diff.hpp"
+#include "attest/fuzz/routing/gate/witnesses.hpp"
 #include "attest/kernels/engines/builtin/builtin_engine.hpp"
 #include "support.hpp"
-#include "attest/fuzz/routing/gate/witnesses.hpp"
 
 namespace attest::routing {
 namespace {

@@ -22,7 +22,8 @@ const std::vector<std::string> kBase{"ds_read_b64 v[2:3], v1", "s_waitcnt lgkmcn
 
 std::vector<size_t> changed(const std::vector<std::string>& head) {
   std::vector<size_t> blocks;
-  for (const auto& [block, address] : compare_code(listing_of(kBase), listing_of(head)).changed_blocks) blocks.push_back(block);
+  for (const auto& [block, address] : compare_code(listing_of(kBase), listing_of(head)).changed_blocks)
+    blocks.push_back(block);
   return blocks;
 }
 
@@ -36,7 +37,8 @@ TEST(CodeChange, HarmlessEditsChangeNoBlock) {
   EXPECT_TRUE(changed(kBase).empty());
   EXPECT_TRUE(changed(with(1, "s_waitcnt vmcnt(0) lgkmcnt(0)")).empty());
   EXPECT_TRUE(changed({"ds_read_b64 v[8:9], v1", "s_waitcnt lgkmcnt(1)", "v_add_f32 v5, v8, v9", "v_mul_f32 v4, v5, v5",
-                       "v_add_f32 v5, v4, v8", "s_branch 2"}).empty());
+                       "v_add_f32 v5, v4, v8", "s_branch 2"})
+                  .empty());
   std::vector<std::string> delayed = with(5, "s_branch 3");
   delayed.insert(delayed.begin(), "s_nop 0");
   EXPECT_TRUE(changed(delayed).empty());

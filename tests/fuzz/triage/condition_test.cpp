@@ -13,14 +13,16 @@ namespace {
 Condition parsed(const std::string& members) { return read_condition(JsonField::parse("{" + members + "}", "c.json")); }
 
 TEST(Condition, HoldsByWordsNumbersRangesSequencesAndTensors) {
-  Blueprint blueprint{.features = {Feature::Padded}, .batches = 2, .max_keys = 250, .keys = {250, 0}, .options = {{"chip", "a"}}};
+  Blueprint blueprint{
+      .features = {Feature::Padded}, .batches = 2, .max_keys = 250, .keys = {250, 0}, .options = {{"chip", "a"}}};
   blueprint.attributes.scale = -0.1F;
   blueprint.arrangements[Port::V].padding = {int64_t{1} << 31, 0, 1, 0};
   const Problem problem = resolve(build_case(blueprint));
   for (const char* members :
-       {R"("keys": "241..255")", R"("keys": 0, "Skv": ">249")", R"("scale": "<= 0")", R"("scale": -0.1)", R"("Skv%256": ">0")",
-        R"("v.row_stride%2": 1)", R"("any.batch_offset": ">=4GiB")", R"("q,v.bytes": ">2^32")", R"("empty_rows": true)",
-        R"("storage": ["ragged", "Padded"])", R"("left_bound": "none")", R"("arch": "gfx950", "option.chip": "a")"}) {
+       {R"("keys": "241..255")", R"("keys": 0, "Skv": ">249")", R"("scale": "<= 0")", R"("scale": -0.1)",
+        R"("Skv%256": ">0")", R"("v.row_stride%2": 1)", R"("any.batch_offset": ">=4GiB")", R"("q,v.bytes": ">2^32")",
+        R"("empty_rows": true)", R"("storage": ["ragged", "Padded"])", R"("left_bound": "none")",
+        R"("arch": "gfx950", "option.chip": "a")"}) {
     EXPECT_TRUE(holds(parsed(members), problem, "gfx950")) << members;
   }
   for (const char* members :
@@ -34,7 +36,8 @@ TEST(Condition, HoldsByWordsNumbersRangesSequencesAndTensors) {
 TEST(Condition, AMistakeIsNamed) {
   using testing::HasSubstr;
   using testing::ThrowsMessage;
-  EXPECT_THAT([] { parsed(R"("skv": 3)"); }, ThrowsMessage<InputError>(HasSubstr("c.json: skv: not a property of a case; is it Skv?")));
+  EXPECT_THAT([] { parsed(R"("skv": 3)"); },
+              ThrowsMessage<InputError>(HasSubstr("c.json: skv: not a property of a case; is it Skv?")));
   EXPECT_THAT([] { parsed(R"("w.bytes": 3)"); }, ThrowsMessage<InputError>(HasSubstr("not a property")));
   EXPECT_THAT([] { parsed(R"("type%2": 1)"); }, ThrowsMessage<InputError>(HasSubstr("numeric")));
   EXPECT_THAT(parsed(R"("Skv": "9..3")").at(0).complaint(), HasSubstr("is not a number"));
@@ -47,7 +50,8 @@ TEST(Condition, EveryFacetIsDocumented) {
 }
 
 TEST(KernelPatterns, SpanAFamilyOrTheWordsThatItsKernelsShare) {
-  const std::set<std::string> kernels{"gfx942/fwd/MI300/hd128_fp8_causal.co", "gfx942/fwd/MI308/hd128_fp8_causal_group.co"};
+  const std::set<std::string> kernels{"gfx942/fwd/MI300/hd128_fp8_causal.co",
+                                      "gfx942/fwd/MI308/hd128_fp8_causal_group.co"};
   EXPECT_EQ(pattern_for(kernels, false), "^gfx942/fwd/");
   EXPECT_EQ(pattern_for(kernels, true), "^gfx942/fwd/.*hd128.*fp8.*causal.*co");
   EXPECT_EQ(pattern_for({"a.b"}, false), R"(^a\.b$)");

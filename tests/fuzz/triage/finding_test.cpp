@@ -7,7 +7,9 @@ namespace {
 
 using enum FaultKind;
 
-Finding at(FaultKind kind, const std::string& site, Verdict verdict = Verdict::Fail) { return {verdict, kind, "k", site}; }
+Finding at(FaultKind kind, const std::string& site, Verdict verdict = Verdict::Fail) {
+  return {verdict, kind, "k", site};
+}
 
 Finding at_instruction(FaultKind kind, const std::string& mark, Verdict verdict = Verdict::Fail) {
   return {.verdict = verdict, .kind = kind, .kernel = "k", .site = "0x10", .landmark = {"v_mov_b32", "", mark}};
@@ -31,7 +33,8 @@ TEST(Findings, AreComparedOutputByOutput) {
 }
 
 TEST(Findings, NeitherTimingNorALeakStandsInForAWrongValue) {
-  EXPECT_EQ(changes({at_instruction(MissingWait, "a")}, {at(WrongValue, "o")}), "+wrong-value:o-missing-wait:v_mov_b32");
+  EXPECT_EQ(changes({at_instruction(MissingWait, "a")}, {at(WrongValue, "o")}),
+            "+wrong-value:o-missing-wait:v_mov_b32");
   EXPECT_EQ(changes({at(PaddingLeak, "o")}, {at(PaddingLeak, "o"), at(WrongValue, "o")}), "+wrong-value:o");
   EXPECT_EQ(changes({at(Nondeterministic, "o", Verdict::Hazard)}, {at(WrongValue, "o")}), "+wrong-value:o");
 }
