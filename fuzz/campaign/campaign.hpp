@@ -40,7 +40,7 @@ struct FindingGroup {
   int64_t cases = 0;
   bool known = false;
   bool needs_shrinking = false;
-  Traits traits;                // of a new cause, which follows from them
+  Traits traits;                // a new cause follows from them; of a known one, where and how it showed
   std::optional<Cause> stated;  // of a new cause in a campaign from before version 3
 };
 

@@ -99,7 +99,10 @@ void Ledger::add_findings(const TaskResult& result) {
     if (is_new && entry->second.needs_shrinking) request_shrink(entry->second);
     return entry->second;
   };
-  for (const auto& [id, finding] : result.known) add({id, finding, *result.spec, result.task.index, 0, true});
+  for (const auto& [id, finding] : result.known) {
+    add({id, finding, *result.spec, result.task.index, 0, true})
+        .traits.add({.symptoms = {symptom_of(finding)}, .kernels = {finding.kernel}});
+  }
   for (const Sighting& seen : result.sightings) {
     add({id_for(seen), seen.finding, seen.spec, result.task.index, 0, false, true, seen.traits})
         .traits.add(seen.traits);

@@ -73,8 +73,10 @@ void Worker::judge(Run run, TaskResult& result) {
 
   Explanation explanation = triage_.explain(run, scrutiny);
   for (auto& known : explanation.known) {
-    const auto has_id = [&](const auto& other) { return other.first == known.first; };
-    if (std::ranges::none_of(result.known, has_id)) result.known.push_back(std::move(known));
+    const auto is_alike = [&](const auto& other) {
+      return other.first == known.first && symptom_of(other.second) == symptom_of(known.second);
+    };
+    if (std::ranges::none_of(result.known, is_alike)) result.known.push_back(std::move(known));
   }
   for (const Unexplained& failure : explanation.unexplained) {
     for (Sighting& sighting : trace(failure, runner_, scrutiny, key_tile))

@@ -125,7 +125,7 @@ def test_an_outcome_has_every_finding_and_says_what_was_checked(attest):
     checked = report["cases"][0]["checked"]
     assert (checked["sanitized"], checked["orders"], checked["vacuous"]) == (True, 4, [])
     assert "o" in checked["outputs"]
-    assert 0 < next(iter(checked["blocks"].values()))["executed"]
+    assert next(iter(checked["blocks"].values()))["executed"] > 0
 
 
 def test_a_saved_case_shows_the_finding_that_it_was_saved_for(attest, aiter_dir):

@@ -166,7 +166,9 @@ def test_a_campaign_does_not_wait_for_an_engine_that_hangs_past_its_time(attest)
 
 def test_a_campaign_with_thousands_of_kernels_is_read_back(attest, tmp_path):
     attest("fuzz", "--engine", misbehaving("names"), "--cases", 5, *TINY, "--out", "run", status=3)
-    campaign = state(tmp_path / "run")[0] | {"seconds": dict.fromkeys(("inputs", "engine", "oracle", "judge", "wall"), 0)}
+    campaign = state(tmp_path / "run")[0] | {
+        "seconds": dict.fromkeys(("inputs", "engine", "oracle", "judge", "wall"), 0)
+    }
     campaign["kernels"] = [campaign["kernels"][0] | {"name": f"k{number}"} for number in range(5000)]
     (tmp_path / "run/campaign.json").write_text(json.dumps(campaign | {"merged": False}))
     assert "of 5000 kernels" in attest("report", "run", status=3).stdout

@@ -66,11 +66,15 @@ def test_one_cause_is_one_finding_in_all_of_its_kernels(attest, tmp_path):
     (finding,) = attest.json("fuzz", *ONE_CAUSE, "--cases", 60, "--out", "run", status=1)["findings"]
     assert (finding["trigger"], len(finding["kernels"])) == ("stats", 3)
     assert causes(tmp_path / "run")[finding["id"]]["symptoms"] == ["wrong-value:stats"]
+    (known,) = attest.json("fuzz", *ONE_CAUSE, "--cases", 60, "--known", "run/known.json", "--out", "again")["findings"]
+    assert (known["kernels"], known["symptoms"]) == (finding["kernels"], ["wrong-value:stats"])
 
 
 def test_no_run_loses_an_entry_or_a_note_and_a_fixed_cause_that_returns_is_new(attest, tmp_path):
     attest("fuzz", *FAULTY, "--cases", 40, "--out", "monday", status=1)
-    entries = [cause | {"note": f"ticket {number}"} for number, cause in enumerate(causes(tmp_path / "monday").values())]
+    entries = [
+        cause | {"note": f"ticket {number}"} for number, cause in enumerate(causes(tmp_path / "monday").values())
+    ]
     elsewhere = {"id": "elsewhere", "note": "theirs", "symptoms": "crash", "kernels": "other", "trigger": {"Sq": 1}}
     known = write_known(tmp_path / "known.json", *entries, elsewhere)
     notes = {entry["id"]: entry["note"] for entry in (*entries, elsewhere)}
@@ -95,7 +99,9 @@ def test_a_wrong_result_without_a_trigger_is_known_for_one_build_and_its_outputs
         attest("fuzz", "--engine", engine, *TINY, "--known", "first/known.json", "--out", name, status=status)
 
     for build in ([], ["hash=1"]):
-        attest("fuzz", "--engine", numpy("dir=bwd", "d=16", "fault=gain:dq:0.5", *build), *TINY, "--out", "first", status=1)
+        attest(
+            "fuzz", "--engine", numpy("dir=bwd", "d=16", "fault=gain:dq:0.5", *build), *TINY, "--out", "first", status=1
+        )
         night(f"same{build}", "fault=gain:dq:0.5", *build, status=0)
         night(f"another-output{build}", "fault=gain:dq:0.5+zero:dk", *build, status=1)
         night(f"another-build{build}", *(["fault=gain:dq:0.5", "hash=2"] if build else ["fault=zero:dq"]), status=1)
@@ -116,15 +122,35 @@ def test_a_cause_explains_a_failure_only_if_removing_its_trigger_cures_it(attest
 
 def test_a_new_hazard_counts_only_with_known_causes_or_strict(attest, tmp_path):
     racy = ("--engine", "builtin:fault=no-barrier-after-staging")
-    for number, command in enumerate((("check", SAMPLES / "case-v1.json"), ("fuzz", "--cases", 30, "--kernel", "bf16"))):
-        for index, (flags, status) in enumerate((((), 0), (("--strict",), 1), (write_known(tmp_path / "none.json"), 1))):
+    for number, command in enumerate(
+        (("check", SAMPLES / "case-v1.json"), ("fuzz", "--cases", 30, "--kernel", "bf16"))
+    ):
+        for index, (flags, status) in enumerate(
+            (((), 0), (("--strict",), 1), (write_known(tmp_path / "none.json"), 1))
+        ):
             attest(*command, *racy, *flags, *(("--out", f"run-{index}") if number else ()), status=status)
+
+
+def test_a_known_race_explains_a_result_that_varies_only_in_a_run_that_shows_it(attest, tmp_path):
+    check = ("check", SAMPLES / "case-v1.json", "--engine", "builtin:fault=no-barrier-after-staging")
+    found = attest.json(*check)["findings"]
+    assert "nondeterministic" in {finding["kind"] for finding in found}
+    entry = {"id": "race", "symptoms": sorted({finding["kind"] for finding in found}), "kernels": "builtin"}
+    marks = [finding["landmark"]["mark"] for finding in found if "landmark" in finding]
+    attest(*check, *write_known(tmp_path / "known.json", entry | {"marks": marks}))
+    others = attest.json(*check, *write_known(tmp_path / "known.json", entry | {"marks": "0"}), status=1)
+    assert not any(finding["known"] for finding in others["findings"])
 
 
 def test_known_causes_excuse_a_gained_request_and_never_one_that_base_got_right(attest, tmp_path):
     entry = {"id": "gqa", "symptoms": "wrong-value:o", "kernels": "np", "trigger": {"gqa": "yes"}}
     known = write_known(tmp_path / "known.json", entry)
-    head = ("--head", numpy("hash=1", "fault=zero:o", "when='gqa' in p['features']"), "--space", GREEN / "route-space.json")
+    head = (
+        "--head",
+        numpy("hash=1", "fault=zero:o", "when='gqa' in p['features']"),
+        "--space",
+        GREEN / "route-space.json",
+    )
     refusing = ("--base", numpy("hash=1", "decline='gqa' in p['features']"))
     attest("route", "diff", *refusing, *head, status=1)
     assert attest.json("route", "diff", *refusing, *head, *known)["counts"]["still-wrong"] == 9

@@ -21,7 +21,9 @@ def diff(attest, base, head, *flags, **options):
 
 def test_the_default_space_is_recorded_alike_on_any_thread_count_and_architecture(attest):
     for jobs in (1, 2):
-        counts = attest.json("route", "record", "--arch", "gfx950,gfx1250", "--jobs", jobs, "--out", f"{jobs}.jsonl", status=3)
+        counts = attest.json(
+            "route", "record", "--arch", "gfx950,gfx1250", "--jobs", jobs, "--out", f"{jobs}.jsonl", status=3
+        )
     assert (attest.folder / "1.jsonl").read_bytes() == (attest.folder / "2.jsonl").read_bytes()
     assert sum(counts["counts"].values()) >= 2 * 18144
     assert answers(attest.folder / "1.jsonl")[-1]["declined"] == "arch"
@@ -93,7 +95,16 @@ def test_hostile_names_stay_text_in_every_report(attest):
 
 
 def test_a_report_of_very_many_groups_fits_a_comment(attest):
-    attest("route", "record", "--engine", toy("route"), "--out", "a.jsonl", *space(attest, lengths=list(range(1, 400))), status=3)
+    attest(
+        "route",
+        "record",
+        "--engine",
+        toy("route"),
+        "--out",
+        "a.jsonl",
+        *space(attest, lengths=list(range(1, 400))),
+        status=3,
+    )
     header, *lines = (attest.folder / "a.jsonl").read_text().splitlines()
     renamed = [line.replace('"data_type"', f'"{"x" * 300}{index}"') for index, line in enumerate(lines)]
     (attest.folder / "b.jsonl").write_text("\n".join([header, *renamed]))
@@ -189,7 +200,9 @@ def test_deleting_a_row_of_aiters_table_blocks(attest, aiter_dir, row):
     """AITER's launcher takes a more general kernel in place of the second."""
     table = "gfx942/fmha_v3_bwd/fmha_bwd_dqdkdv.csv"
     head = copy_of(attest, aiter_dir, "head", without=table)
-    (head / table).write_text("".join(line for line in (aiter_dir / table).read_text().splitlines(True) if row not in line))
+    (head / table).write_text(
+        "".join(line for line in (aiter_dir / table).read_text().splitlines(True) if row not in line)
+    )
     report = diff(attest, f"aiter:{aiter_dir}", f"aiter:{head}", "--arch", "gfx942", *QUICK, status=1)
     assert ("lost", "regression") in {(group["change"], group["verdict"]) for group in report["groups"]}
 
@@ -200,7 +213,8 @@ def test_swapping_the_masks_of_two_rows_blocks(attest, aiter_dir):
     rows = [line.split(",") for line in (aiter_dir / table).read_text().splitlines()]
     mask = rows[0].index("mask")
     one, other = (
-        next(row for row in rows if row[-1] == f"bwd_hd192_bf16_causal_{corner}a32_rtz_psskddv.co") for corner in ("", "br_")
+        next(row for row in rows if row[-1] == f"bwd_hd192_bf16_causal_{corner}a32_rtz_psskddv.co")
+        for corner in ("", "br_")
     )
     one[mask], other[mask] = other[mask], one[mask]
     (head / table).write_text("\n".join(map(",".join, rows)))
@@ -243,7 +257,9 @@ def test_whatever_head_shows_that_base_does_not_is_a_regression(attest, base, he
 
 def test_an_architecture_on_which_nothing_is_served_is_not_judged(attest):
     flags = ("--arch", "gfx942,gfx492", *space(attest, lengths=[8]))
-    assert diff(attest, "builtin", "builtin", *flags, status=3)["unmet"] == ["neither side serves any request on gfx492"]
+    assert diff(attest, "builtin", "builtin", *flags, status=3)["unmet"] == [
+        "neither side serves any request on gfx492"
+    ]
 
 
 def test_a_request_that_the_engine_cannot_be_asked_about_is_not_judged(attest):
@@ -269,7 +285,9 @@ def test_looser_numerics_block_until_they_are_approved(attest):
     diff(attest, tight, loose, *PLAIN, *approve(attest, verdict="looser"))
     assert diff(attest, loose, tight, *PLAIN)["counts"]["verified"] == 27
     rebuilt = numpy("d=16", "hash=2", 'numerics={"exp_error":0.01}', "fault=gain:o:0.5")
-    assert diff(attest, tight, rebuilt, *PLAIN, *approve(attest, verdict="looser"), status=1)["counts"]["regression"] > 0
+    assert (
+        diff(attest, tight, rebuilt, *PLAIN, *approve(attest, verdict="looser"), status=1)["counts"]["regression"] > 0
+    )
 
 
 @pytest.mark.parametrize("when", ["'gqa' in p['features']", "p['qk_dim']==32", "p['max_keys']>64"])

@@ -88,6 +88,7 @@ CampaignReport report_of(Campaign campaign, const CampaignFolder& folder) {
     shown.note = cause.note;
     shown.trigger = describe_triggers(cause);
     shown.kernels.assign(group.traits.kernels.begin(), group.traits.kernels.end());
+    shown.symptoms.assign(group.traits.symptoms.begin(), group.traits.symptoms.end());
     shown.instructions = cause.marks.size();
     if (group.needs_shrinking) shown.shape += " (not shrunk in time; attest shrink does it)";
     ranked[{group.known, group.finding.verdict, group.first_case, group.id}] = std::move(shown);

@@ -73,6 +73,7 @@ Json results_to_json(const Results& results) {
     entry["note"] = shown.note;
     entry["trigger"] = shown.trigger;
     entry["kernels"] = shown.kernels;
+    entry["symptoms"] = shown.symptoms;
   }
   return json;
 }

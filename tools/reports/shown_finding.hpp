@@ -29,7 +29,8 @@ struct ShownFinding {
   std::string note;                  // the user's
   std::string trigger;               // in words
   std::vector<std::string> kernels;  // all in which its cause has shown
-  size_t instructions = 0;           // the same, if its cause lies in instructions
+  std::vector<std::string> symptoms;
+  size_t instructions = 0;  // how many, if its cause lies in instructions
 };
 
 inline constexpr const char* kExecutorNotice = "seen on the executor, not on hardware";
