@@ -130,6 +130,7 @@ std::vector<Cut> band_cuts() {
     return [=](B b) {
       spell_band_plainly(b.attributes);
       edit(b.attributes);
+      if (!b.attributes.right_bound) b.attributes.alibi_mask = false;  // it needs a causal band
     };
   };
   return {plainly([](Attributes& a) { a.right_bound = a.left_bound = std::nullopt; }),

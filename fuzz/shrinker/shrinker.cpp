@@ -120,10 +120,20 @@ class Shrinker {
 
   void cut_band() {
     attempt_each(band_cuts());
-    lower(best_.attributes.left_bound.value_or(0), 1,
-          [](Blueprint& b, int64_t bound) { b.attributes.left_bound = bound; });
-    lower(best_.attributes.right_bound.value_or(0), 0,
-          [](Blueprint& b, int64_t bound) { b.attributes.right_bound = bound; });
+    cut_bound(&Attributes::left_bound, 1);
+    cut_bound(&Attributes::right_bound, 0);
+  }
+
+  // A bound that just reaches the last row or key can shrink only together with that length.
+  void cut_bound(std::optional<int64_t> Attributes::* side, int64_t floor) {
+    for (const auto& [with_queries, with_keys] : {std::pair{0, 0}, {1, 1}, {1, 0}, {0, 1}}) {
+      lower((best_.attributes.*side).value_or(0), floor, [&](Blueprint& b, int64_t bound) {
+        const int64_t step = *(b.attributes.*side) - bound;
+        b.attributes.*side = bound;
+        b.max_queries = std::max<int64_t>(1, b.max_queries - with_queries * step);
+        b.max_keys = std::max<int64_t>(1, b.max_keys - with_keys * step);
+      });
+    }
   }
 
   void cut_head_sizes() {

@@ -30,17 +30,28 @@ Reduced reduce(const Problem& problem, const Finding& finding, Runner& runner, c
     return !finding.is_at_instruction() &&
            (gains_edge(small, problem) || !std::ranges::includes(triggered, triage.triggered_by(small, kernels)));
   };
-  Reduced reduced{.finding = finding};
-  reduced.spec = shrink(problem, [&](const Problem& small) {
-    return holds(keep, small, "") && !may_slip(small) && admits(small) &&
-           is_among(finding, runner.run(small.spec, *scrutiny).findings);
-  });
+  const auto shrunk_while = [&](const std::function<bool(const Case&)>& fails) {
+    return shrink(problem, [&](const Problem& small) {
+      return holds(keep, small, "") && !may_slip(small) && admits(small) && fails(small.spec);
+    });
+  };
+  const auto diagnosed_in = [&](Case spec) {
+    Scrutiny explaining = *scrutiny;
+    explaining.explain = true;
+    Reduced reduced{std::move(spec), finding};
+    if (finding.kind == FaultKind::WrongMask) reduced.finding.kind = FaultKind::WrongValue;  // until it is seen again
+    for (const Finding& shown : runner.run(reduced.spec, explaining).findings) {
+      if (shown.verdict == finding.verdict && same_fault(shown, finding)) reduced.finding = shown;
+    }
+    return reduced;
+  };
+  Reduced reduced = diagnosed_in(
+      shrunk_while([&](const Case& small) { return is_among(finding, runner.run(small, *scrutiny).findings); }));
 
-  scrutiny->explain = true;
-  for (const Finding& shown : runner.run(reduced.spec, *scrutiny).findings) {
-    if (shown.verdict == finding.verdict && same_fault(shown, finding)) reduced.finding = shown;
-  }
-  return reduced;
+  // A wrong mask can shrink to a row of zeros, which shows no mask. Probing costs many runs, so it is the second try.
+  const auto shows_mask = [&](const Case& spec) { return diagnosed_in(spec).finding.kind == FaultKind::WrongMask; };
+  if (reduced.finding.kind != FaultKind::WrongValue || !shows_mask(problem.spec)) return reduced;
+  return diagnosed_in(shrunk_while(shows_mask));
 }
 
 }  // namespace attest

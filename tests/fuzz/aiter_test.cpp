@@ -168,7 +168,8 @@ TEST(AiterFindings, EachKnownCauseIsDescribedAndHasItsCaseFile) {
   std::vector<Case> examples;
   for (const Cause& cause : load_known(kKnown)) {
     EXPECT_NE(page.find("`" + cause.id + "`"), std::string::npos) << cause.id;
-    EXPECT_TRUE(cause.triggers.empty() || cause.trigger_in(resolve(cause.example->spec), "")) << cause.id;
+    const bool needs_trigger = !cause.triggers.empty() && cause.marks.empty();
+    EXPECT_TRUE(!needs_trigger || cause.trigger_in(resolve(cause.example->spec), "")) << cause.id;
     examples.push_back(cause.example->spec);
   }
   for (const fs::directory_entry& file : fs::directory_iterator("docs/findings")) {

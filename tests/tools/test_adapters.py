@@ -5,7 +5,7 @@ import re
 import sys
 
 import pytest
-from routing_support import HERE, SEARCH_PATH, answers, nonzero, python_engine, space, toy
+from routing_support import HERE, SEARCH_PATH, answers, python_engine, space, toy
 
 PYTORCH_KNOWN = HERE.parents[1] / "tools/python/attest/adapters/pytorch-known.json"
 
@@ -18,8 +18,8 @@ def fuzz(attest, engine, cases, *flags, **options):
     return attest.json("fuzz", "--engine", engine, "--cases", cases, "--jobs", 1, "--out", "run", *flags, **options)
 
 
-def record(attest, engine, **block):
-    attest("route", "record", "--engine", engine, "--out", "r.jsonl", *space(attest, **block))
+def record(attest, engine, status=0, **block):
+    attest("route", "record", "--engine", engine, "--out", "r.jsonl", *space(attest, **block), status=status)
     return answers(attest.folder / "r.jsonl")
 
 
@@ -73,8 +73,12 @@ def test_a_diff_of_two_pytorch_backends_judges_what_moved_and_what_was_lost(atte
     flags = space(attest, lengths=[[4, 9]], head_size=[16, [32, 16]], left_bound=[None, 3], right_bound=[0])
     math, flash = (adapter("pytorch", "--backend", name) for name in ("math", "flash"))
     report = attest.json("route", "diff", "--base", math, "--head", flash, *flags, status=1)
-    assert nonzero(report["counts"]) == {"lost": 2, "regression": 2, "rerouted": 2, "verified": 2}
-    assert report["groups"][0]["condition"] == "Dqk=32"
+    assert [(group["verdict"], group["change"], group["condition"]) for group in report["groups"]] == [
+        ("regression", "lost", "Dqk=32"),
+        ("regression", "rerouted", "gfx942"),  # fuzzing the new kernel meets its fault with a scale of 0 or below
+        ("looser", "numerics-changed", "Dqk=16"),
+        ("verified", "rerouted", "Dqk=16"),
+    ]
 
 
 def test_hipdnn_reports_the_causes_in_its_log_and_runs_what_it_accepts(attest):
@@ -100,7 +104,7 @@ def test_rocke_gets_each_spelling_of_a_mask_and_its_own_fields_as_options(attest
     assert bounds["route"] == [["dense/m0_w3_r0_a1", "abc"]]
     assert bounds["launch"] == "m0_w3_r0_a1 grid=1,2,2 block=512,1,1 lds=0 args=@0,@1,@2,@22,3f800000,40"
     assert pinned["declined"] == "pin"
-    refused = record(attest, engine, head_size=[64], features=[[], ["sink"]])
+    refused = record(attest, engine, status=3, head_size=[64], features=[[], ["sink"]])
     assert [answer["declined"] for answer in refused] == ["no_candidate", "request"]
 
 

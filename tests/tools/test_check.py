@@ -151,7 +151,7 @@ def test_a_users_own_graph_shrinks(attest, tmp_path):
     faulty = ("--engine", "builtin:fault=window-off-by-one")
     (finding,) = attest.json("shrink", "Mine.json", *faulty, status=1)["findings"]
     assert (finding["kind"], finding["case"]) == ("wrong-mask", "Mine.shrunk.json")
-    assert "B=1 H=1 Sq=2 Skv=1 D=8," in finding["shape"]
+    assert "B=1 H=1 Sq=2 Skv=2 D=8," in finding["shape"]
     attest("check", finding["case"], *faulty, status=1)
     attest("check", finding["case"])
     assert "exists already" in attest("shrink", "Mine.json", *faulty, status=2).stderr

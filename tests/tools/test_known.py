@@ -10,6 +10,7 @@ from routing_support import GREEN, numpy, space
 
 SAMPLES = ROOT / "tests" / "samples"
 AITER_KNOWN = ROOT / "kernels/engines/aiter/known.json"
+RACY = ("--engine", "builtin:fault=no-barrier-after-staging")
 TINY = ("--space", GREEN / "tiny-space.json", "--cases", 25)
 
 # The first fault is known or kept, and the second is added. They pair every nature of finding with another.
@@ -42,11 +43,12 @@ def write_known(path, *entries):
 @pytest.mark.parametrize(("first", "second"), PAIRS)
 def test_knowing_or_keeping_one_fault_does_not_hide_another(attest, first, second):
     alone, both = f"builtin:fault={first}", f"builtin:fault={first}+{second}"
-    night = ("fuzz", "--kernel", "bf16", "--seed", 1)
-    attest(*night, "--engine", alone, "--cases", 60, "--strict", "--out", "first", status=1)
+    # The same cases every night, so that only the second fault can make one of them new.
+    night = ("fuzz", "--kernel", "bf16", "--seed", 1, "--cases", 120)
+    attest(*night, "--engine", alone, "--strict", "--out", "first", status=1)
     known = ("--known", "first/known.json")
-    attest(*night, "--engine", alone, "--cases", 60, *known, "--out", "again")
-    new = attest.json(*night, "--engine", both, "--cases", 400, *known, "--max-findings", 1, "--out", "both", status=1)
+    attest(*night, "--engine", alone, *known, "--out", "again")
+    new = attest.json(*night, "--engine", both, *known, "--max-findings", 1, "--out", "both", status=1)
     cases = [finding["case"] for finding in new["findings"] if not finding["known"]]
     gate = attest.json(
         "route", "diff", "--base", alone, "--head", both, "--cases", 150, *space(attest, lengths=[8]), status=1
@@ -56,8 +58,8 @@ def test_knowing_or_keeping_one_fault_does_not_hide_another(attest, first, secon
 
 
 def test_a_fault_behind_a_kept_one_leaves_the_kernel_unverified(attest):
-    sides = ("--base", numpy("d=16", "hash=1", "fault=zero:o", "when=p['max_keys']>9"))
-    head = numpy("d=16", "hash=2", "fault=nan:o", "when=p['max_keys']>9")
+    sides = ("--base", numpy("d=16", "hash=1", "fault=gain:o:0.5", "when=p['max_keys']>9"))
+    head = numpy("d=16", "hash=2", "fault=gain:o:0.6", "when=p['max_keys']>9")
     report = attest.json("route", "diff", *sides, "--head", head, "--cases", 5, *space(attest, lengths=[4]), status=1)
     assert report["groups"][0]["verdict"] == "unverified"
 
@@ -120,19 +122,22 @@ def test_a_cause_explains_a_failure_only_if_removing_its_trigger_cures_it(attest
         attest("check", case, *FAULTY[:2], *wrong, status=1)
 
 
+def racy_campaign(folder):
+    # A graph that asks for determinism would make the hazard a failure.
+    (folder / "space.json").write_text('{"format": "attest-fuzz-space", "version": 1, "forbid": ["deterministic"]}')
+    return "fuzz", *RACY, "--cases", 30, "--kernel", "bf16", "--space", "space.json"
+
+
 def test_a_new_hazard_counts_only_with_known_causes_or_strict(attest, tmp_path):
-    racy = ("--engine", "builtin:fault=no-barrier-after-staging")
-    for number, command in enumerate(
-        (("check", SAMPLES / "case-v1.json"), ("fuzz", "--cases", 30, "--kernel", "bf16"))
-    ):
-        for index, (flags, status) in enumerate(
-            (((), 0), (("--strict",), 1), (write_known(tmp_path / "none.json"), 1))
-        ):
-            attest(*command, *racy, *flags, *(("--out", f"run-{index}") if number else ()), status=status)
+    fuzz = racy_campaign(tmp_path)
+    for index, (flags, status) in enumerate((((), 0), (("--strict",), 1), (write_known(tmp_path / "none.json"), 1))):
+        attest("check", SAMPLES / "case-v1.json", *RACY, *flags, status=status)
+        attest(*fuzz, *flags, "--out", f"run-{index}", status=status)
 
 
 def test_a_known_race_explains_a_result_that_varies_only_in_a_run_that_shows_it(attest, tmp_path):
-    check = ("check", SAMPLES / "case-v1.json", "--engine", "builtin:fault=no-barrier-after-staging")
+    campaign = attest.json(*racy_campaign(tmp_path), "--out", "run")["findings"]
+    check = ("check", next(each["case"] for each in campaign if each["kind"] == "nondeterministic"), *RACY)
     found = attest.json(*check)["findings"]
     assert "nondeterministic" in {finding["kind"] for finding in found}
     entry = {"id": "race", "symptoms": sorted({finding["kind"] for finding in found}), "kernels": "builtin"}
@@ -179,15 +184,28 @@ def test_a_bad_entry_is_named(attest, tmp_path, change, message):
 
 
 @pytest.mark.parametrize("sample", ["campaign-v1", "campaign-v3"])
-def test_a_stored_known_file_keeps_its_entries_and_explains_its_fault(attest, tmp_path, sample):
+def test_a_stored_known_file_keeps_its_entries_and_notes(attest, tmp_path, sample):
     stored = json.loads((SAMPLES / sample / "known.json").read_text())
     entries = stored.get("causes") or stored["findings"]
     entries[0]["note"] = "seen in May"
     (tmp_path / "known.json").write_text(json.dumps(stored))
-    attest("check", SAMPLES / sample / "findings", *FAULTY[:2], "--known", "known.json")
     attest("fuzz", *FAULTY, "--cases", 3, "--known", "known.json", "--out", "run", status=None)
     kept = causes(tmp_path / "run")
     assert [kept[entry["id"]]["note"] for entry in entries] == [entry["note"] for entry in entries]
+
+
+def test_a_stored_cause_explains_its_fault(attest):
+    attest("check", SAMPLES / "campaign-v3/findings", *FAULTY[:2], "--known", SAMPLES / "campaign-v3/known.json")
+
+
+def test_the_needs_of_a_version_1_entry_are_its_trigger(attest, tmp_path):
+    stored = json.loads((SAMPLES / "campaign-v1/known.json").read_text())
+    check = ("check", SAMPLES / "campaign-v1/findings", *FAULTY[:2], "--known")
+    # These entries list needs, such as a block mask, without which the fault still shows.
+    assert "in the case without the trigger" in attest(*check, SAMPLES / "campaign-v1/known.json", status=1).stdout
+    stored["findings"] = [entry | {"needs": ["window"]} for entry in stored["findings"]]
+    (tmp_path / "known.json").write_text(json.dumps(stored))
+    attest(*check, "known.json")
 
 
 def test_a_version_3_campaign_is_reported(attest, tmp_path):

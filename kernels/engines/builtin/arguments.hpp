@@ -101,6 +101,7 @@ struct Arguments {
   float scale_value;
   float softcap;  // 0 if none
   uint32_t alibi;
+  uint32_t unused;  // in place of padding, whose bytes would be undefined in a record
   uint64_t faults;  // a bit for each Fault
 };
 

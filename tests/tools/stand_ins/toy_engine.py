@@ -61,6 +61,8 @@ class Dropper(Engine):
     def route(self, problem):
         problem.allow_only(("dropout-philox", "rng-dump"))
         problem.common_type(["float"])
+        if "dropout-philox" not in problem.features:
+            raise Declined("feature", "dropout is needed")
         return Route([Kernel("toy")], own_dropout_stream=QUIRK != "undeclared")
 
     def run(self, problem, files):

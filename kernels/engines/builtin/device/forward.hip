@@ -95,8 +95,8 @@ class Attention {
 template <class T>
 DEVICE void forward() {
   const Sequence sequence{live_length(arguments().queries), live_length(arguments().keys)};
-  if (planted(Fault::EmptySequenceSkipped) && sequence.keys == 0) return;
   if (planted(Fault::EmptySequenceSpins) && sequence.keys == 0) spin();
+  if (planted(Fault::EmptySequenceSkipped) && sequence.keys == 0) return;
   Attention<T>(sequence).run();
 }
 
