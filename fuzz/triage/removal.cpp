@@ -17,6 +17,7 @@ using Move = std::function<int64_t(int64_t)>;  // leaves alone a size that the t
 // A size grows at most this much, so that a cure costs about as much as its case.
 constexpr int64_t kMostGrowth = 512;
 constexpr int kMostRepairs = 2;
+constexpr int64_t kRoundHeadSize = 16;
 
 // To the `skip`-th nearest size outside the term, above the given one or below.
 Move move_out(const Term& term, int64_t direction, int skip) {
@@ -158,6 +159,11 @@ std::vector<Cut> general_cuts(const Blueprint& blueprint) {
       b.type = type;
     });
   }
+  // Packed rows are as little aligned as they are long.
+  cuts.emplace_back([](B b) {
+    b.arrangements.clear();
+    move_head_sizes(b, [](int64_t size) { return (size + kRoundHeadSize - 1) / kRoundHeadSize * kRoundHeadSize; });
+  });
   cuts.emplace_back([](B b) { b.options.clear(); });
   cuts.emplace_back([](B b) { keep_batches(b, 0, 1); });
   cuts.emplace_back([](B b) { b.q_heads = b.k_heads = b.v_heads = 1; });

@@ -178,8 +178,8 @@ def test_an_aiter_tree_against_itself_has_no_changes(attest, aiter_dir):
 
 
 def copy_of(attest, aiter_dir, name, without=None):
-    """gfx942's part of the tree, as links."""
-    shutil.copytree(aiter_dir / "gfx942", attest.folder / name / "gfx942", copy_function=os.symlink)
+    """The tree, as links."""
+    shutil.copytree(aiter_dir, attest.folder / name, copy_function=os.symlink)
     if without:
         (attest.folder / name / without).unlink()
     return attest.folder / name
@@ -190,7 +190,7 @@ def test_a_broken_aiter_kernel_is_named_though_no_request_reaches_it(attest, ait
     broken = copy_of(attest, aiter_dir, "broken", without=kernel)
     wait_for_loads, nop = (word.to_bytes(4, "little") for word in (0xBF8CC07F, 0xBF800000))
     (broken / kernel).write_bytes((aiter_dir / kernel).read_bytes().replace(wait_for_loads, nop))
-    flags = (*space(attest, **SMALL), *QUICK)
+    flags = (*space(attest, lengths=[4]), *QUICK)
     assert verdicts_by_kernel(attest, aiter_dir, broken, "gfx942", *flags, status=1) == {kernel: "regression"}
     assert verdicts_by_kernel(attest, broken, aiter_dir, "gfx942", *flags, status=0) == {kernel: "fix"}
 
