@@ -92,9 +92,9 @@ std::optional<TaskResult> Ledger::enter_next() {
 
 void Ledger::add_findings(const TaskResult& result) {
   std::set<std::string> shown;
-  const auto add = [&](FindingGroup group) -> FindingGroup& {
+  const auto add = [&](const FindingGroup& group) -> FindingGroup& {
     shown.insert(group.id);
-    const auto [entry, is_new] = campaign_.findings.try_emplace(std::string(group.id), std::move(group));
+    const auto [entry, is_new] = campaign_.findings.try_emplace(group.id, group);
     if (is_new) folder_.save_example(entry->second);
     if (is_new && entry->second.needs_shrinking) request_shrink(entry->second);
     return entry->second;

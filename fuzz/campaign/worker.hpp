@@ -18,7 +18,7 @@ struct TaskResult {
   Task task;
   Outcome outcome;                                     // its findings stay with the worker
   std::vector<Sighting> sightings;                     // of new causes; after shrinking, the one that was shrunk
-  std::vector<std::pair<std::string, Finding>> known;  // a finding for each known cause, by id
+  std::vector<std::pair<std::string, Finding>> known;  // a finding for each symptom of a known cause, by id
   std::optional<Case> spec;                            // if it was unjudged, or showed a known cause
   Genes genes{};
   std::vector<std::string> edges;  // for guidance

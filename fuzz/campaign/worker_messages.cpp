@@ -70,13 +70,14 @@ Outcome read_outcome(const JsonField& field) {
 Json result_to_json(const TaskResult& result) {
   Json json = {{"outcome", outcome_to_json(result.outcome)},
                {"sightings", Json::array()},
-               {"known", Json::object()},
+               {"known", Json::array()},
                {"genes", result.genes},
                {"edges", result.edges},
                {"redrawn", result.redrawn},
                {"long", result.is_long}};
   for (const Sighting& sighting : result.sightings) json["sightings"].push_back(sighting_to_json(sighting));
-  for (const auto& [id, finding] : result.known) json["known"][id] = finding_to_json(finding);
+  for (const auto& [id, finding] : result.known)
+    json["known"].push_back({{"id", id}, {"finding", finding_to_json(finding)}});
   if (result.spec) json["case"] = case_to_json(*result.spec);
   return json;
 }
@@ -112,7 +113,9 @@ TaskResult read_result_message(const Task& task, const std::string& line) {
                     .edges = message.at("edges").strings(),
                     .is_long = message.at("long").boolean()};
   for (const JsonField& sighting : message.at("sightings").items()) result.sightings.push_back(read_sighting(sighting));
-  for (const auto& [id, finding] : message.at("known").members()) result.known.emplace_back(id, read_finding(finding));
+  for (const JsonField& known : message.at("known").items()) {
+    result.known.emplace_back(known.at("id").string(), read_finding(known.at("finding")));
+  }
   for (const auto& [cause, count] : message.at("redrawn").members()) result.redrawn[cause] = count.integer();
   if (const auto spec = message.find("case")) result.spec = read_case(*spec);
   return result;

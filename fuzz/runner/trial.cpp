@@ -74,6 +74,7 @@ class Trial {
       if (has_own_mask()) follow_own_mask();
       judge_outputs();
       for (const Schedule schedule : scrutiny_.schedules) judge_schedule(schedule);
+      look_for_races();
     }
     charge(outcome_.seconds.judge);
   }
@@ -166,6 +167,17 @@ class Trial {
       for (const Mismatch& mismatch : comparison.mismatches) add(mismatch, data_, mismatch.kind);
     }
     if (scrutiny_.explain && stored_ == nullptr && !has_own_mask()) explain_mask();
+  }
+
+  // A result that varies is known by the race behind it, which only the sanitizers see.
+  void look_for_races() {
+    if (scrutiny_.sanitize || std::ranges::count(outcome_.findings, FaultKind::Nondeterministic, &Finding::kind) == 0) {
+      return;
+    }
+    TensorData data = make_inputs(problem_, UnusedBytes::Poison);
+    for (Finding& finding : findings_from(execute(problem_, data, Schedule::Fair, true), problem_)) {
+      if (finding.kind == FaultKind::Race) add(std::move(finding));
+    }
   }
 
   // NaN that leaks from unused bytes covers whatever else is wrong with an output, so the outputs are judged again

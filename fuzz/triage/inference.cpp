@@ -54,6 +54,7 @@ Sighting sighting_of(const std::vector<Finding>& findings, const Case& spec, con
     if (!finding.hash.empty()) traits.hashes.insert(finding.hash);
     if (finding.is_at_instruction()) traits.marks.insert(finding.landmark.mark);
   }
+  if (lead.kind == FaultKind::Race) traits.symptoms.emplace(name_of(FaultKind::Nondeterministic));
   std::string what = symptom_of({.kind = lead.kind});
   if (edge != nullptr) {
     traits.edge = edge->steps.front().key();
@@ -88,8 +89,12 @@ class Tracer {
  public:
   Tracer(const Unexplained& failure, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile)
       : run_(failure.run), runner_(runner), scrutiny_(scrutiny), key_tile_(key_tile) {
+    const bool has_race = std::ranges::count(failure.findings, FaultKind::Race, &Finding::kind) > 0;
     for (const Finding& finding : run_.outcome.findings) {
-      (is_among(finding, failure.findings) && rank_of(finding) > 0 ? open_ : settled_).push_back(finding);
+      const bool is_of_race =
+          has_race && finding.kind == FaultKind::Nondeterministic && finding.verdict == Verdict::Hazard;
+      (is_among(finding, failure.findings) && rank_of(finding) > 0 && !is_of_race ? open_ : settled_)
+          .push_back(finding);
     }
     scrutiny_.sanitize = scrutiny.sanitize && !shows_in({.schedules = scrutiny.schedules, .explain = false});
     if (std::ranges::count(open_, FaultKind::Nondeterministic, &Finding::kind) == 0) scrutiny_.schedules.clear();

@@ -149,7 +149,7 @@ TEST_P(Aiter, EachKnownCauseShowsInItsExampleAndExplainsIt) {
 }
 
 TEST_P(Aiter, TheDefaultSpaceReachesEveryKernel) {
-  const std::shared_ptr<const Engine> engine = open_engine("aiter", GetParam());
+  std::shared_ptr<const Engine> engine = open_engine("aiter", GetParam());
   const auto space =
       std::make_shared<const routing::RequestSpace>(routing::default_space(engine->options(), engine->profiles()));
   const routing::Record record =
@@ -168,8 +168,7 @@ TEST(AiterFindings, EachKnownCauseIsDescribedAndHasItsCaseFile) {
   std::vector<Case> examples;
   for (const Cause& cause : load_known(kKnown)) {
     EXPECT_NE(page.find("`" + cause.id + "`"), std::string::npos) << cause.id;
-    const bool needs_trigger = !cause.triggers.empty() && cause.marks.empty();
-    EXPECT_TRUE(!needs_trigger || cause.trigger_in(resolve(cause.example->spec), "")) << cause.id;
+    EXPECT_TRUE(cause.triggers.empty() || cause.trigger_in(resolve(cause.example->spec), "")) << cause.id;
     examples.push_back(cause.example->spec);
   }
   for (const fs::directory_entry& file : fs::directory_iterator("docs/findings")) {

@@ -29,3 +29,18 @@ def wait_until(condition, interval=0.01):
         assert time.monotonic() < deadline
         time.sleep(interval)
     return result
+
+
+def dense_graph(batches, heads, length, batch_stride=None, head_size=16):
+    tensor = {
+        "dims": [batches, heads, length, head_size],
+        "strides": [batch_stride or heads * length * head_size, length * head_size, head_size, 1],
+        "data_type": "bfloat16",
+    }
+    node = {
+        "type": "SdpaAttributes",
+        "inputs": {"q_tensor_uid": 0, "k_tensor_uid": 1, "v_tensor_uid": 2},
+        "outputs": {"o_tensor_uid": 3},
+        "attributes": {},
+    }
+    return json.dumps({"nodes": [node], "tensors": [tensor | {"uid": uid} for uid in range(4)]})

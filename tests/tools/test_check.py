@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+from campaigns import dense_graph
 from conftest import ROOT
 from routing_support import GREEN, numpy
 
@@ -16,21 +17,6 @@ def write_case(path, edit):
     edit(case, case["graph"]["nodes"][0]["attributes"])
     path.write_text(json.dumps(case))
     return path.name
-
-
-def dense_graph(batches, heads, length, batch_stride=None):
-    tensor = {
-        "dims": [batches, heads, length, 16],
-        "strides": [batch_stride or heads * length * 16, length * 16, 16, 1],
-        "data_type": "bfloat16",
-    }
-    node = {
-        "type": "SdpaAttributes",
-        "inputs": {"q_tensor_uid": 0, "k_tensor_uid": 1, "v_tensor_uid": 2},
-        "outputs": {"o_tensor_uid": 3},
-        "attributes": {},
-    }
-    return json.dumps({"nodes": [node], "tensors": [tensor | {"uid": uid} for uid in range(4)]})
 
 
 @pytest.mark.parametrize("arch", ["gfx942", "gfx950"])

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from campaigns import FAULTY, ONE_CAUSE
+from campaigns import FAULTY, ONE_CAUSE, dense_graph
 from conftest import ROOT
 from routing_support import GREEN, numpy, space
 
@@ -135,9 +135,16 @@ def test_a_new_hazard_counts_only_with_known_causes_or_strict(attest, tmp_path):
         attest(*fuzz, *flags, "--out", f"run-{index}", status=status)
 
 
+def test_a_result_that_varies_joins_its_race_and_is_known_on_another_night(attest, tmp_path):
+    first = attest.json(*racy_campaign(tmp_path), "--out", "first")["findings"]
+    assert {finding["kind"] for finding in first} == {"race"}
+    again = attest.json(*racy_campaign(tmp_path), "--known", "first/known.json", "--out", "again")["findings"]
+    assert "nondeterministic:o" in {symptom for finding in again for symptom in finding["symptoms"]}
+
+
 def test_a_known_race_explains_a_result_that_varies_only_in_a_run_that_shows_it(attest, tmp_path):
-    campaign = attest.json(*racy_campaign(tmp_path), "--out", "run")["findings"]
-    check = ("check", next(each["case"] for each in campaign if each["kind"] == "nondeterministic"), *RACY)
+    (tmp_path / "graph.json").write_text(dense_graph(1, 1, 1, head_size=32))
+    check = ("check", "graph.json", *RACY)
     found = attest.json(*check)["findings"]
     assert "nondeterministic" in {finding["kind"] for finding in found}
     entry = {"id": "race", "symptoms": sorted({finding["kind"] for finding in found}), "kernels": "builtin"}

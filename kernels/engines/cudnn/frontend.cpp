@@ -39,6 +39,7 @@ class Translator {
 
   std::vector<Uid> uids() const {
     std::vector<Uid> uids;
+    uids.reserve(nodes_.size());
     for (const auto& [uid, node] : nodes_) uids.push_back(uid);
     return uids;
   }
