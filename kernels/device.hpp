@@ -29,11 +29,6 @@ struct Binding {
 // The order in which waves and workgroups advance. Only Fair is what hardware is expected to do.
 enum class Schedule { Fair, Ascending, Descending, Shuffled };
 
-// Unless it straddles a 4 GiB line, the executor starts a buffer this far above one, and up to kBaseSpread further.
-// Bit 31 is set, which shows an address whose low half is sign-extended.
-inline constexpr uint64_t kUsualBase = uint64_t{1} << 31;
-inline constexpr uint64_t kBaseSpread = uint64_t{1} << 27;
-
 struct RunOptions {
   int threads = 1;
   Placement placement;

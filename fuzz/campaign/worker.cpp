@@ -79,7 +79,7 @@ void Worker::judge(Run run, TaskResult& result) {
     if (std::ranges::none_of(result.known, is_alike)) result.known.push_back(std::move(known));
   }
   for (const Unexplained& failure : explanation.unexplained) {
-    for (Sighting& sighting : trace(failure, runner_, scrutiny, key_tile))
+    for (Sighting& sighting : trace(failure, triage_, runner_, scrutiny, key_tile))
       result.sightings.push_back(std::move(sighting));
   }
   if (run.outcome.is_cut_short() && result.sightings.empty()) result.outcome.verdict = Verdict::Unjudged;

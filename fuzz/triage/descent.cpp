@@ -6,9 +6,8 @@
 
 namespace attest {
 
-Descent::Descent(Run start, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile)
+Descent::Descent(Run start, const Admission& admits, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile)
     : runner_(runner), scrutiny_(scrutiny), key_tile_(key_tile) {
-  const Admission admits = keeping_kernels(runner.engine(), start.outcome.kernels);
   steps_.push_back({std::move(start.problem), std::move(start.outcome)});
   // One removal can bring back an unusual edge, such as rows without keys, so those get a second try.
   std::vector<Term> tried;

@@ -10,7 +10,7 @@ namespace attest {
 
 class Descent {
  public:
-  Descent(Run start, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile);
+  Descent(Run start, const Admission& admits, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile);
 
   // A step that `shows`, and whose next does not, if it has one. The first is taken to show.
   size_t last_showing(const std::function<bool(const Outcome&)>& shows);

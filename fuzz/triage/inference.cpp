@@ -87,8 +87,8 @@ std::optional<Problem> with_telling_inputs(const Problem& problem) {
 // Finds a failing case's causes one after another, the worst first, going on with what still fails without each.
 class Tracer {
  public:
-  Tracer(const Unexplained& failure, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile)
-      : run_(failure.run), runner_(runner), scrutiny_(scrutiny), key_tile_(key_tile) {
+  Tracer(const Unexplained& failure, const Triage& triage, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile)
+      : run_(failure.run), triage_(triage), runner_(runner), scrutiny_(scrutiny), key_tile_(key_tile) {
     const bool has_race = std::ranges::count(failure.findings, FaultKind::Race, &Finding::kind) > 0;
     for (const Finding& finding : run_.outcome.findings) {
       const bool is_of_race =
@@ -104,7 +104,7 @@ class Tracer {
 
   Sighting next() {
     const Finding lead = std::ranges::max(open_, {}, rank_of);
-    Descent descent(start_for(lead), runner_, scrutiny_, key_tile_);
+    Descent descent(start_for(lead), admission(), runner_, scrutiny_, key_tile_);
     // A fault can turn from one symptom into another as the case changes, so a cure leaves none as bad. If nothing
     // does that, there is also a fault without a trigger, and the lead alone is followed.
     size_t step = descent.last_showing(
@@ -138,14 +138,24 @@ class Tracer {
     for (const Finding& finding : open_) {
       if (!is_among(finding, changed->outcome.findings)) findings.push_back(finding);
     }
+    const bool is_comparable = admission()(changed->problem);
     run_ = *changed;
-    open_ = unsettled(run_.outcome);
+    const std::vector<Finding> before = std::exchange(open_, unsettled(run_.outcome));
+    if (!is_comparable) std::erase_if(open_, [&](const Finding& finding) { return !is_among(finding, before); });
     return sighting_of(findings, example.spec, &shared, std::move(terms));
   }
 
   Sighting give_up() { return sighting_of(std::exchange(open_, {}), run_.problem.spec); }
 
  private:
+  // An edit that brought on a known trigger could show that fault in place of this one.
+  Admission admission() const {
+    return [same_kernels = keeping_kernels(runner_.engine(), run_.outcome.kernels),
+            no_new_trigger = triage_.keeping_out_triggers(run_.problem, run_.outcome.kernels)](const Problem& changed) {
+      return no_new_trigger(changed) && same_kernels(changed);
+    };
+  }
+
   bool shows_in(const Scrutiny& scrutiny) {
     if (open_.empty()) return true;
     const Outcome outcome = runner_.run(run_.problem.spec, scrutiny);
@@ -178,7 +188,7 @@ class Tracer {
     Run start = run_;
     const auto adopt = [&](std::optional<Problem> other) {
       if (!other || other->spec == start.problem.spec || gains_edge(*other, start.problem)) return false;
-      if (!keeping_kernels(runner_.engine(), run_.outcome.kernels)(*other)) return false;
+      if (!admission()(*other)) return false;
       Outcome outcome = runner_.run(other->spec, scrutiny_);
       if (!is_among(lead, outcome.findings)) return false;
       start = {*std::move(other), std::move(outcome)};
@@ -207,6 +217,7 @@ class Tracer {
   }
 
   Run run_;
+  const Triage& triage_;
   Runner& runner_;
   Scrutiny scrutiny_;
   int64_t key_tile_;
@@ -233,11 +244,12 @@ std::vector<Sighting> group_untraced(const std::vector<Finding>& findings, const
   return sightings;
 }
 
-std::vector<Sighting> trace(const Unexplained& failure, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile) {
+std::vector<Sighting> trace(const Unexplained& failure, const Triage& triage, Runner& runner, const Scrutiny& scrutiny,
+                            int64_t key_tile) {
   std::vector<Finding> untraced;
   std::ranges::copy_if(failure.findings, std::back_inserter(untraced), has_no_trigger);
   std::vector<Sighting> sightings = group_untraced(untraced, failure.run.problem.spec);
-  Tracer tracer(failure, runner, scrutiny, key_tile);
+  Tracer tracer(failure, triage, runner, scrutiny, key_tile);
   for (int causes = 0; !tracer.is_done(); ++causes)
     sightings.push_back(causes < kMostCausesInCase ? tracer.next() : tracer.give_up());
   return sightings;

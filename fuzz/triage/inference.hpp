@@ -31,7 +31,8 @@ struct Sighting {
 };
 
 // Takes the case's edges away one after another, to see with which each finding goes. That costs a few runs.
-std::vector<Sighting> trace(const Unexplained& failure, Runner& runner, const Scrutiny& scrutiny, int64_t key_tile);
+std::vector<Sighting> trace(const Unexplained& failure, const Triage& triage, Runner& runner, const Scrutiny& scrutiny,
+                            int64_t key_tile);
 
 // For findings that need no trigger, or can have none.
 std::vector<Sighting> group_untraced(const std::vector<Finding>& findings, const Case& spec);

@@ -24,11 +24,10 @@ Reduced reduce(const Problem& problem, const Finding& finding, Runner& runner, c
   if (scrutiny == choices.end()) return {problem.spec, finding};
 
   const Admission admits = keeping_kernels(runner.engine(), kernels);
-  const std::set<size_t> triggered = triage.triggered_by(problem, kernels);
+  const Admission has_no_new_trigger = triage.keeping_out_triggers(problem, kernels);
   // A timing finding is its instruction, whatever else the small case may show.
   const auto may_slip = [&](const Problem& small) {
-    return !finding.is_at_instruction() &&
-           (gains_edge(small, problem) || !std::ranges::includes(triggered, triage.triggered_by(small, kernels)));
+    return !finding.is_at_instruction() && (gains_edge(small, problem) || !has_no_new_trigger(small));
   };
   const auto shrunk_while = [&](const std::function<bool(const Case&)>& fails) {
     return shrink(problem, [&](const Problem& small) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "attest/kernels/device.hpp"
 #include "attest/reference/graph_rules.hpp"
 
 namespace attest {
@@ -73,11 +72,7 @@ double largest_stride(const View& view) {
 
 // Whether a 4 GiB line of the address space may lie between the start of a batch and that of one of its heads.
 double has_line_among_heads(const View& view) {
-  if (view.head_offset() == 0 || view.problem.spec.placement.straddle) return view.head_offset() > 0;
-  return std::ranges::any_of(view.starts(), [&](int64_t start) {
-    const int64_t lowest = start + static_cast<int64_t>(kUsualBase);
-    return lowest / kLine != (lowest + static_cast<int64_t>(kBaseSpread) + view.head_offset()) / kLine;
-  });
+  return std::ranges::any_of(view.starts(), [&](int64_t start) { return start % kLine + view.head_offset() >= kLine; });
 }
 
 double has_pad_rows(const View& view) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "attest/fuzz/shrinker/cuts.hpp"
-#include "attest/fuzz/triage/removal.hpp"
 #include "attest/reference/cases/blueprint_of.hpp"
 #include "attest/reference/support/error.hpp"
 
@@ -142,6 +141,12 @@ std::set<size_t> Triage::triggered_by(const Problem& problem, const std::vector<
     }
   }
   return causes;
+}
+
+Admission Triage::keeping_out_triggers(const Problem& problem, const std::vector<RoutedKernel>& kernels) const {
+  return [this, kernels, triggered = triggered_by(problem, kernels)](const Problem& changed) {
+    return std::ranges::includes(triggered, triggered_by(changed, kernels));
+  };
 }
 
 std::optional<Run> Triage::cure(const Run& run, const std::vector<size_t>& causes, const Scrutiny& scrutiny) {

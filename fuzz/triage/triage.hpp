@@ -7,6 +7,7 @@
 
 #include "attest/fuzz/runner/runner.hpp"
 #include "attest/fuzz/triage/cause.hpp"
+#include "attest/fuzz/triage/removal.hpp"
 #include "attest/reference/support/pattern.hpp"
 
 namespace attest {
@@ -57,8 +58,8 @@ class Triage {
   // The cause that holds a finding to be known with no further run.
   std::optional<std::string> known_as(const Finding& finding, const Problem* problem, const Outcome& outcome);
 
-  // The causes for these kernels whose triggers hold.
-  std::set<size_t> triggered_by(const Problem& problem, const std::vector<RoutedKernel>& kernels) const;
+  // Admits a changed case only if it meets no trigger, of a cause for these kernels, that `problem` does not meet.
+  Admission keeping_out_triggers(const Problem& problem, const std::vector<RoutedKernel>& kernels) const;
 
  private:
   struct Entry {
@@ -69,6 +70,7 @@ class Triage {
   };
 
   Replay run_example(Entry& entry);
+  std::set<size_t> triggered_by(const Problem& problem, const std::vector<RoutedKernel>& kernels) const;
   bool fits(size_t cause, const Finding& finding, const Outcome& outcome);
   std::optional<Run> cure(const Run& run, const std::vector<size_t>& causes, const Scrutiny& scrutiny);
   bool can_be_edited(const Run& run, const Scrutiny& scrutiny, bool from_recipes);

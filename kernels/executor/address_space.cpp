@@ -8,6 +8,10 @@ namespace attest::executor {
 namespace {
 
 constexpr uint64_t kFourGib = uint64_t{1} << 32;
+// Unless it straddles a 4 GiB line, a buffer starts this far above one, and up to kBaseSpread further.
+// Bit 31 is set, which shows an address whose low half is sign-extended.
+constexpr uint64_t kUsualBase = uint64_t{1} << 31;
+constexpr uint64_t kBaseSpread = uint64_t{1} << 27;
 
 // The distance of a buffer's base from a 4 GiB line.
 uint64_t displacement(const Binding& binding, const Placement& placement, Random& random) {

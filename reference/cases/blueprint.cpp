@@ -185,8 +185,11 @@ class CaseBuilder {
     int64_t used = 0;
     for (const int64_t keys : kv_side_.lengths) used += divide_up(keys, paging->page_size);
     int64_t pool = used + paging->spare_pages;
-    const std::vector<int64_t> order =
-        std::ssize(paging->order) >= used ? paging->order : seeded_order(pool, paging->shuffled, stream_of(table));
+    std::vector<int64_t> order =
+        paging->order.empty() ? seeded_order(pool, paging->shuffled, stream_of(table)) : paging->order;
+    // Not drawn again, or tables that were equal would differ.
+    for (int64_t page = order.empty() ? 0 : std::ranges::max(order) + 1; std::ssize(order) < used; ++page)
+      order.push_back(page);
     for (const int64_t page : order) pool = std::max(pool, page + 1);
     if (port == Port::V && plan_.shared_table && paging == plan_.k_paging) {
       spec_.graph.uid_at(table) = uid_of(Port::PageTableK);

@@ -44,7 +44,7 @@ struct Paging {
   int64_t first_page = 0;   // unused pages before the first used one
   int64_t spare_pages = 0;  // unused pages among and after the used ones
   bool shuffled = false;
-  std::vector<int64_t> order;  // counted from first_page; replaces the seeded order while it has enough pages
+  std::vector<int64_t> order;  // counted from first_page; replaces the seeded order, and grows if it is too short
 
   bool operator==(const Paging&) const = default;
 };

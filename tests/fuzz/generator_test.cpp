@@ -229,5 +229,16 @@ TEST(Removal, MovesALengthToTheNearestOneThatIsAdmitted) {
   EXPECT_FALSE(without(window, problem, "", [](const Problem&) { return false; }));
 }
 
+TEST(Removal, KeepsEqualPageTablesEqualWhenASequenceGrows) {
+  const Paging paging{.shuffled = true, .order = {3, 1, 4, 0, 2}};
+  Blueprint blueprint{.features = {Feature::Padded, Feature::Paged}, .batches = 2, .max_keys = 80, .keys = {0, 80}};
+  blueprint.k_paging = blueprint.v_paging = paging;
+  blueprint.shared_table = false;
+  const auto changed = without({Term("keys", {"0"})}, resolve(build_case(blueprint)), "",
+                               [](const Problem& p) { return p.layout(Port::K).pages == p.layout(Port::V).pages; });
+  ASSERT_TRUE(changed);
+  EXPECT_EQ(changed->keys, (std::vector<int64_t>{1, 80}));
+}
+
 }  // namespace
 }  // namespace attest

@@ -122,6 +122,17 @@ def test_a_cause_explains_a_failure_only_if_removing_its_trigger_cures_it(attest
         attest("check", case, *FAULTY[:2], *wrong, status=1)
 
 
+def test_the_case_of_a_new_finding_does_not_slip_into_a_known_trigger(attest, tmp_path):
+    wrong = "when=p['max_keys']<=40 or (p['max_keys']>90 and 'gqa' in p['features'])"
+    entry = {"id": "short", "symptoms": "wrong-value", "kernels": "np", "trigger": {"Skv": "<=40"}}
+    flags = ("--engine", numpy("d=16", "fault=gain:o:0.5", wrong), *write_known(tmp_path / "known.json", entry))
+    (tmp_path / "space.json").write_text('{"format": "attest-fuzz-space", "version": 1, "max_length": 200}')
+    report = attest.json("fuzz", *flags, "--space", "space.json", "--cases", 60, "--out", "run", status=1)
+    for finding in (each for each in report["findings"] if not each["known"]):
+        assert "Skv=91 " in finding["shape"]
+        attest("check", finding["case"], *flags, status=1)
+
+
 def racy_campaign(folder):
     # A graph that asks for determinism would make the hazard a failure.
     (folder / "space.json").write_text('{"format": "attest-fuzz-space", "version": 1, "forbid": ["deterministic"]}')
