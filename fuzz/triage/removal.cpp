@@ -120,18 +120,21 @@ std::vector<Cut> filling_cuts() {
           for_each_sequence([](int64_t& queries, int64_t& keys) { keys = std::max(keys, queries); })};
 }
 
+// Statistics keep their order, which is all that most kernels take.
+Cut packing_in(AxisOrder order) {
+  return [=](B b) {
+    using enum Port;
+    for (const Port port : {Q, K, V, O, DO, DQ, DK, DV}) b.arrangements[port] = {order};
+  };
+}
+
 // From the smallest change to the largest.
 std::vector<Cut> general_cuts(const Blueprint& blueprint) {
   std::vector<Cut> cuts;
   const auto add = [&](const std::vector<Cut>& more) { cuts.insert(cuts.end(), more.rbegin(), more.rend()); };
   add(layout_cuts(blueprint));
-  // Statistics keep their order, which is all that most kernels take.
-  for (const AxisOrder order : {AxisOrder::BHSD, AxisOrder::BSHD}) {
-    cuts.emplace_back([=](B b) {
-      using enum Port;
-      for (const Port port : {Q, K, V, O, DO, DQ, DK, DV}) b.arrangements[port] = {order};
-    });
-  }
+  cuts.push_back(packing_in(AxisOrder::BHSD));
+  cuts.push_back(packing_in(AxisOrder::BSHD));
   cuts.emplace_back([](B b) { b.q_packing.wide_offsets = b.kv_packing.wide_offsets = true; });
   add(input_cuts(blueprint));
   cuts.emplace_back([](B b) { b.recipes[Port::DescaleQ] = b.recipes[Port::DescaleK] = Recipe::fixed(1); });
@@ -170,15 +173,37 @@ std::vector<Cut> general_cuts(const Blueprint& blueprint) {
   return cuts;
 }
 
-// An edit can bring to light what a kernel does not take, such as a gap before a sequence that had no rows.
+// An edit can bring to light what a kernel does not take, such as a gap before a sequence that had no rows, or a
+// bound that hid no key.
+std::vector<Cut> repairs_for(const Blueprint& blueprint) {
+  std::vector<Cut> repairs = layout_cuts(blueprint);
+  std::vector<Cut> bands = band_cuts();
+  std::ranges::reverse(repairs);
+  std::ranges::reverse(bands);
+  bands.emplace_back([plainly = bands.front()](B b) {
+    plainly(b);
+    b.attributes.left_bound.reset();
+    b.attributes.right_bound = 0;
+    b.attributes.diagonal_alignment = Diagonal::BottomRight;
+  });
+  for (const Cut& band : bands) {
+    repairs.push_back(band);
+    repairs.emplace_back([band](B b) {
+      band(b);
+      packing_in(AxisOrder::BSHD)(b);
+      b.q_packing = {.with_lengths = b.q_packing.with_lengths};
+    });
+  }
+  return repairs;
+}
+
 std::optional<Problem> admitted(const Problem& changed, const Term& term, const std::string& arch,
                                 const Admission& admits) {
   if (admits(changed)) return changed;
   const Blueprint blueprint = blueprint_of(changed);
-  const std::vector<Cut> repairs = layout_cuts(blueprint);
-  for (auto repair = repairs.rbegin(); repair != repairs.rend(); ++repair) {
+  for (const Cut& repair : repairs_for(blueprint)) {
     Blueprint candidate = blueprint;
-    (*repair)(candidate);
+    repair(candidate);
     auto repaired = candidate == blueprint ? std::nullopt : resolve_if_valid(build_case(candidate));
     if (repaired && term.matches(*repaired, arch) == 0 && admits(*repaired)) return repaired;
   }

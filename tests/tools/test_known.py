@@ -236,3 +236,10 @@ def test_aiters_shipped_causes_tell_two_leaks_apart(attest, aiter_dir):
     flags = ("--engine", f"aiter:{aiter_dir}", "--known", AITER_KNOWN)
     found = attest.json("check", GREEN / "paged-255-keys.json", *flags)["findings"]
     assert {finding["id"] for finding in found} == {"paged-241-keys", "wait-paged"}
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx950"])
+def test_aiters_shipped_causes_explain_cases_whose_triggers_are_hard_to_remove(attest, aiter_dir, arch):
+    cases = sorted((ROOT / "tests/data/aiter-known").glob(f"{arch}-*.json"))
+    report = attest.json("check", *cases, "--engine", f"aiter:{aiter_dir}", "--arch", arch, "--known", AITER_KNOWN)
+    assert report["counts"]["fail"] == len(cases) > 0
