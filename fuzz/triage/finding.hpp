@@ -26,7 +26,7 @@ struct Picture {
 struct Landmark {
   std::string mnemonic;
   std::string outline;  // a hash of the mnemonics around it
-  std::string mark;     // a hash of its text and its neighbours', which no other instruction of the kernel has
+  std::string mark;     // two hashes of its text, with what comes before and after; unique in the kernel
 };
 
 struct Finding {

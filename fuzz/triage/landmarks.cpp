@@ -1,5 +1,6 @@
 #include "attest/fuzz/triage/landmarks.hpp"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -22,18 +23,21 @@ Landmarks landmarks_of(const Listing& listing) {
   Landmarks landmarks;
   // Unrolled code repeats itself, so equal stretches are numbered.
   std::unordered_map<std::string, int> seen;
+  const auto numbered = [&](const std::string& text) {
+    return short_hash(text + std::to_string(seen[text]++), kDigits);
+  };
   size_t position = 0;
   for (const ListedInstruction& each : listing) {
     std::string outline;
-    std::string text = each.text;
+    std::string before = "<" + each.text;
+    std::string after = ">" + each.text;
     for (size_t at = position - std::min(position, kNeighbours); at <= position + kNeighbours && at < work.size();
          ++at) {
       outline.append(mnemonic_of(work[at])).append(";");
-      text.append(";").append(work[at]);
+      (at < position ? before : after).append(";").append(work[at]);
     }
-    const std::string ordinal = std::to_string(seen[text]++);
     landmarks[each.address] = {std::string(mnemonic_of(each.text)), short_hash(outline, kDigits),
-                               short_hash(text + ordinal, kDigits)};
+                               numbered(before) + numbered(after)};
     position += is_delay(each.text) ? 0 : 1;
   }
   return landmarks;
@@ -45,6 +49,14 @@ std::string_view mnemonic_of(std::string_view instruction) { return instruction.
 
 bool is_delay(std::string_view instruction) {
   return instruction.starts_with("s_nop") || instruction.starts_with("s_waitcnt");
+}
+
+bool is_marked(const Landmark& landmark, const std::set<std::string>& marks) {
+  const std::string_view own = landmark.mark;
+  return std::ranges::any_of(marks, [&](std::string_view mark) {
+    return mark.size() == 2 * kDigits &&
+           (own.starts_with(mark.substr(0, kDigits)) || own.ends_with(mark.substr(kDigits)));
+  });
 }
 
 Landmark landmark_at(const CodeObject& code, uint64_t address) {

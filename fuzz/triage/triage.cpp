@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "attest/fuzz/shrinker/cuts.hpp"
+#include "attest/fuzz/triage/landmarks.hpp"
 #include "attest/reference/cases/blueprint_of.hpp"
 #include "attest/reference/support/error.hpp"
 
@@ -14,7 +15,7 @@ constexpr int kMostRemovals = 8;
 
 bool is_pinned(const Cause& cause, const Finding& finding) {
   return cause.hashes.contains(finding.hash) ||
-         (finding.is_at_instruction() && cause.marks.contains(finding.landmark.mark));
+         (finding.is_at_instruction() && is_marked(finding.landmark, cause.marks));
 }
 
 // Whatever its trigger, a cause that lists instructions explains no other.

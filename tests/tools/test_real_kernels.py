@@ -84,6 +84,22 @@ def test_a_broken_kernel_is_new_whatever_is_known(attest, hsa, kernel, code, fir
     assert any(finding["verdict"] == "fail" and not finding["known"] for finding in report["findings"])
 
 
+@pytest.mark.parametrize("kernel", [FAULTY], indirect=True, ids=arch_of)
+@pytest.mark.parametrize(("sides", "stays_known"), [((-1,), True), ((1,), True), ((-1, 1), False)])
+def test_a_missing_wait_stays_known_through_an_edit_on_one_side(
+    attest, hsa, kernel, code, first_night, sides, stays_known
+):
+    report, known = first_night
+    wait = next(finding for finding in report["findings"] if finding["kind"] == "missing-wait")
+    work = [each for each in code.instructions if not each.text.startswith(("s_nop", "s_waitcnt"))]
+    at = [each.address for each in work].index(int(wait["site"], 16))
+    engine = overlay(hsa, attest.folder / "head", {kernel: code.replaced({work[at + s]: "s_nop 0" for s in sides})})
+    check = ("check", wait["case"], "--engine", engine, "--arch", arch_of(kernel))
+    findings = attest.json(*check, "--known", known, status=None)["findings"]
+    here = [each for each in findings if (each["kind"], each["site"]) == ("missing-wait", wait["site"])]
+    assert [bool(each["known"]) for each in here] == [stays_known]
+
+
 @pytest.mark.parametrize("edit", [cut_short, without_exponentials])
 def test_a_broken_kernel_is_a_regression(attest, hsa, kernel, code, edit):
     assert "regression" in gate(attest, hsa, kernel, edit(code), status=1)
