@@ -139,11 +139,13 @@ void draw_layout(const Aim& aim, Random& random, Blueprint& blueprint) {
   blueprint.kv_packing = draw_packing(random);
   if (random.chance(0.8)) blueprint.kv_packing.with_lengths = blueprint.q_packing.with_lengths;
   draw_pagings(aim.profile, random, blueprint);
-  blueprint.placement = {.exact_alignment = random.chance(0.2), .straddle = random.chance(0.2)};
+  blueprint.placement = {.exact_alignment = random.chance(0.2), .straddle = random.chance(0.5)};
 }
 
 void draw_huge_offsets(const Aim& aim, Random& random, Blueprint& blueprint) {
-  if (!aim.space.huge_offsets || !random.chance(0.15)) return;
+  // A serving cache is often larger than 4 GiB, and each slot of a tile has address code of its own.
+  const bool is_paged = blueprint.features.has(Feature::Paged);
+  if (!aim.space.huge_offsets || !random.chance(is_paged ? 0.3 : 0.15)) return;
   const size_t axis = random.pick({0, 0, 0, 1, 1, 2});
   // Launchers often pass a stride in 32 bits, so a far offset needs several steps of a smaller one.
   if (axis == 0 && blueprint.max_queries * blueprint.max_keys * blueprint.q_heads <= 1 << 18) {
@@ -155,7 +157,7 @@ void draw_huge_offsets(const Aim& aim, Random& random, Blueprint& blueprint) {
   const int64_t reach = random.chance(0.7) ? line + random.between(0, line / 4) : line - random.between(0, 1 << 14);
 
   const std::vector<Port> ports = token_ports(blueprint);
-  const Port chosen = random.pick(ports);
+  const Port chosen = is_paged && random.chance(0.5) ? Port::K : random.pick(ports);
   const bool everywhere = random.chance(0.3);
   for (const Port port : ports) {
     if (port != chosen && (!everywhere || is_row_statistic(port))) continue;

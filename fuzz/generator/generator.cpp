@@ -18,7 +18,7 @@ using Step = void (*)(const generator::Aim&, Random&, Blueprint&);
 constexpr std::array<Step, 6> kSteps{generator::draw_features, generator::draw_shape,        generator::draw_band,
                                      generator::draw_layout,   generator::draw_huge_offsets, generator::draw_inputs};
 constexpr size_t kOptionGene = kSteps.size();
-static_assert(Genes().size() == kOptionGene + 1);
+static_assert(Genes().size() == kOptionGene + 1 && kSteps[kShapeGene] == generator::draw_shape);
 
 constexpr int kAttempts = 400;
 // A kernel that declines for several causes wants a rare mix, and is worth more tries than one that wants nothing.

@@ -25,6 +25,7 @@ struct GeneratorSettings {
 
 // The seeds from which a blueprint is drawn, one for each part of it.
 using Genes = std::array<uint64_t, 7>;
+inline constexpr size_t kShapeGene = 1;
 
 struct Draw {
   Blueprint blueprint;

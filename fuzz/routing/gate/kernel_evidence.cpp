@@ -180,8 +180,10 @@ class KernelCampaign {
     head_hash_ = is->second->hash;
   }
 
+  // One for each shape, or the offspring of the first few would crowd out all other lengths.
   static void keep(std::vector<Genes>& parents, const Genes& genes) {
-    (parents.size() < kParentsKept ? parents.emplace_back() : parents[scramble(genes[0]) % kParentsKept]) = genes;
+    if (std::ranges::any_of(parents, [&](const Genes& each) { return each[kShapeGene] == genes[kShapeGene]; })) return;
+    (parents.size() < kParentsKept ? parents.emplace_back() : parents[genes[kShapeGene] % kParentsKept]) = genes;
   }
 
   void learn(Trial trial) {
