@@ -55,10 +55,13 @@ void draw_heads(const Aim& aim, Random& random, Blueprint& blueprint) {
   for (int tries = 0; fixed_group && tries < 2 && group > std::max<int64_t>(2 * budget, 2); ++tries) {
     group = random.pick(aim.profile.group_sizes);
   }
+  // Large tiles leave room for few heads in all. A second batch or a second KV head stays, since each has address code.
+  const int64_t* spared = budget < 1 ? nullptr : random.chance(0.5) ? &batches : &kv_heads;
   while (batches * kv_heads * group > std::max<int64_t>(budget, 1)) {
     std::vector<int64_t*> reducible;
-    if (batches > (budget >= 1 ? 2 : 1)) reducible.push_back(&batches);
-    if (kv_heads > 1) reducible.push_back(&kv_heads);
+    for (int64_t* count : {&batches, &kv_heads}) {
+      if (*count > (count == spared ? 2 : 1)) reducible.push_back(count);
+    }
     if (group > 2 && !fixed_group) reducible.push_back(&group);
     if (reducible.empty()) break;
     int64_t* count = random.pick(reducible);

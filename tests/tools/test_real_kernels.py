@@ -94,7 +94,7 @@ def test_a_missing_wait_stays_known_through_an_edit_on_one_side(
     work = [each for each in code.instructions if not each.text.startswith(("s_nop", "s_waitcnt"))]
     at = [each.address for each in work].index(int(wait["site"], 16))
     engine = overlay(hsa, attest.folder / "head", {kernel: code.replaced({work[at + s]: "s_nop 0" for s in sides})})
-    check = ("check", wait["case"], "--engine", engine, "--arch", arch_of(kernel))
+    check = ("check", known.parent.parent / wait["case"], "--engine", engine, "--arch", arch_of(kernel))
     findings = attest.json(*check, "--known", known, status=None)["findings"]
     here = [each for each in findings if (each["kind"], each["site"]) == ("missing-wait", wait["site"])]
     assert [bool(each["known"]) for each in here] == [stays_known]
