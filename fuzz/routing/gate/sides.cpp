@@ -108,6 +108,31 @@ bool Sides::goes_astray(Problem problem, const Outcome& base, const Scrutiny& sc
                              is_harmful);
 }
 
+// One fault can cover another: an overrun fills rows that are never written, an early return skips a missing wait.
+// These are the added findings that base has too, on the case less one edge, once what head mends is out of the way.
+std::vector<Finding> Sides::uncovered(const Problem& problem, const Outcome& base, const FindingChanges& changes,
+                                      const Scrutiny& scrutiny) {
+  std::vector<Finding> found;
+  if (std::ranges::none_of(changes.gone, is_harmful)) return found;
+  const Admission admits = keeping_kernels(*base_.engine, base.kernels);
+  for (const Edge& edge : edges_of(problem, 0)) {
+    if (found.size() == changes.added.size()) break;
+    const auto nearby = without({edge.steps.front()}, problem, arch_, admits);
+    if (!nearby || gains_edge(*nearby, problem)) continue;
+    const Answers answers = ask_both(*nearby);
+    const Outcome was = run_base(*nearby, answers.base, scrutiny);
+    const auto is_in_the_way = [&](const Finding& each) { return is_harmful(each) && is_among(each, was.findings); };
+    if (was.findings.empty() || std::ranges::any_of(changes.gone, is_in_the_way)) continue;
+    const Outcome is = run_head(*nearby, answers.head, scrutiny);
+    const std::vector<Finding> old = as_in_head(was, is);
+    for (const Finding& finding : changes.added) {
+      if (is_among(finding, old) && is_among(finding, is.findings) && !is_among(finding, found))
+        found.push_back(finding);
+    }
+  }
+  return found;
+}
+
 Witness Sides::weigh(const Problem& problem, const Answers& answers, const Outcome& base, const Outcome& head,
                      const Scrutiny& scrutiny) {
   Witness witness{.base = result_of(base_, answers.base, base),
@@ -147,6 +172,12 @@ Witness Sides::weigh(const Problem& problem, const Answers& answers, const Outco
   if (has_base && std::ranges::any_of(changes.added, is_about_data) && goes_astray(problem, base, scrutiny)) {
     std::erase_if(changes.added, is_about_data);
     changes.obscured = true;
+  }
+  for (const Finding& old : uncovered(problem, base, changes, scrutiny)) {
+    std::erase_if(changes.added, [&](const Finding& finding) { return same_fault(finding, old); });
+    changes.kept.push_back(old);
+    // An output's name says too little to be sure that this is the same fault, so other cases must decide.
+    changes.obscured = changes.obscured || is_about_data(old);
   }
   witness.outputs_differ = has_base && base.digest != head.digest;
   witness.obscured = changes.obscured;

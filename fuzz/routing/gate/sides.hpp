@@ -60,6 +60,8 @@ class Sides {
  private:
   Outcome run(Side& side, const Problem& problem, const Answer& answer, Scrutiny scrutiny);
   bool goes_astray(Problem problem, const Outcome& base, const Scrutiny& scrutiny);
+  std::vector<Finding> uncovered(const Problem& problem, const Outcome& base, const FindingChanges& changes,
+                                 const Scrutiny& scrutiny);
   std::vector<Finding> not_known(const Problem& problem, const Outcome& head, const Scrutiny& scrutiny);
 
   std::string arch_;

@@ -178,6 +178,19 @@ TEST(RoutingStory, AChangedBinaryIsARegressionOneWayAndAFixTheOther) {
   }
 }
 
+TEST(RoutingStory, AFixIsNotBlamedForAnOldFaultThatItUncovers) {
+  // With no keys, base returns before it gets to damage Q.
+  const Problem problem = resolve(build_case(
+      {.features = {Feature::Padded}, .max_queries = 4, .max_keys = 8, .qk_dim = 16, .v_dim = 16, .keys = {0}}));
+  const auto blames_head = [&](const std::string& faults) {
+    Sides sides(engine_with(builtin::default_router, "fault=" + faults),
+                engine_with(builtin::default_router, "fault=query-written-back"), "gfx950", "cpu", 1);
+    return sides.compare(problem, sides.ask_both(problem), {}).ruling == Ruling::Regression;
+  };
+  EXPECT_FALSE(blames_head("empty-sequence-skipped+query-written-back"));
+  EXPECT_TRUE(blames_head("empty-sequence-skipped"));
+}
+
 TEST(RoutingStory, AKernelWithTooLittleEvidenceIsUnverifiedAndSaysWhatItNeeds) {
   const EngineSource base = engine_with(builtin::default_router, "fault=sink-ignored");
   const EngineSource head = engine_with(builtin::default_router, "fault=sink-ignored+sink-ignored");
