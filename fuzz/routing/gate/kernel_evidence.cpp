@@ -197,6 +197,7 @@ class KernelCampaign {
         base_timing_.push_back(std::move(finding));
     }
     if (witness.obscured && witness.outputs_differ && !trial.has_wild_addresses && !hidden_) hidden_ = witness;
+    if (witness.astray.empty() == witness.mends_output) tally(trial);
     if (witness.ruling != Ruling::Unverified && runs_changed_code(trial.head)) count(trial);
 
     if (!witness.added.empty() && std::ranges::all_of(witness.added, depends_on_interleaving)) {
@@ -213,6 +214,16 @@ class KernelCampaign {
     return change_ != nullptr && !has_changed_blocks() &&
            std::ranges::all_of(compare_findings(as_in_head(trial.base, trial.head), trial.head.findings).gone,
                                depends_on_interleaving);
+  }
+
+  // For a case on which head is only better, or only worse where base goes astray.
+  void tally(const Trial& trial) {
+    if (trial.witness->mends_output) {
+      ++better_cases_;
+      return;
+    }
+    ++worse_cases_;
+    if (!worse_) worse_ = trial.witness;
   }
 
   void count(const Trial& trial) {
@@ -256,6 +267,12 @@ class KernelCampaign {
     evidence_.needed_blocks = needed_blocks();
     Witness witness = verdict_.value_or(sides_.without_a_run());
     if (witness.ruling == Ruling::Regression) return {witness, evidence_};
+    // Chance goes both ways. A build that is worse more often than better, and cures no case, has a fault of its own.
+    if (witness.ruling != Ruling::Fix && worse_cases_ > better_cases_) {
+      worse_->ruling = Ruling::Regression;
+      worse_->added = worse_->astray;
+      return {*worse_, evidence_};
+    }
     evidence_.shortfall = describe_shortfall();
     // A change that shows only where base is wrong, and mends nothing, may be a second fault behind the first.
     const bool may_compute_otherwise = change_ == nullptr || has_changed_blocks();
@@ -287,6 +304,9 @@ class KernelCampaign {
   std::vector<bool> base_coverage_;
   std::vector<Finding> base_timing_;  // all that it has shown, as they would be in head
   std::vector<Witness> races_;        // whose only news are races
+  int64_t better_cases_ = 0;
+  int64_t worse_cases_ = 0;
+  std::optional<Witness> worse_;
   std::optional<Witness> hidden_;
   std::optional<Witness> verdict_;
 };

@@ -31,7 +31,9 @@ struct Witness {
   SideResult base;
   SideResult head;
   std::optional<Case> spec;
-  std::vector<Finding> added;  // what head shows and base does not
+  std::vector<Finding> added;   // what head shows and base does not
+  std::vector<Finding> astray;  // the same, where base uses a wrong address, so that one case proves nothing
+  bool mends_output = false;    // base gets an output or an access wrong that head does not
   bool sampled = false;
   bool outputs_differ = false;  // in any bit
   bool obscured = false;        // base is wrong in an output that head gets wrong too

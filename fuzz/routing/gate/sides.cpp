@@ -20,6 +20,8 @@ bool has_failure(const std::vector<Finding>& findings) {
   return std::ranges::count(findings, Verdict::Fail, &Finding::verdict) > 0;
 }
 
+bool is_about_data(const Finding& finding) { return !finding.is_at_instruction(); }
+
 SideResult showing(const Finding& finding) {
   const char* hazard = finding.verdict == Verdict::Hazard ? "hazard " : "";
   return {Standing::Wrong, fmt::format("{}{}: {}", hazard, name_of(finding.kind), finding.summary), finding.detail};
@@ -91,7 +93,7 @@ std::vector<Finding> Sides::not_known(const Problem& problem, const Outcome& hea
 
 // Where base uses a wrong address, an output is right or wrong as the bytes there happen to fall.
 bool Sides::goes_astray(Problem problem, const Outcome& base, const Scrutiny& scrutiny) {
-  if (std::ranges::none_of(base.findings, is_harmful)) return false;
+  if (std::ranges::none_of(base.findings, is_about_data)) return false;
   const Admission admits = keeping_kernels(*base_.engine, base.kernels);
   bool is_changed = false;
   for (const Edge& edge : edges_of(problem, 0)) {
@@ -105,7 +107,7 @@ bool Sides::goes_astray(Problem problem, const Outcome& base, const Scrutiny& sc
   if (!is_changed) return false;
   ++runs_;
   return std::ranges::any_of(compare_findings(base.findings, base_.runner->run(problem.spec, scrutiny).findings).gone,
-                             is_harmful);
+                             is_about_data);
 }
 
 // One fault can cover another: an overrun fills rows that are never written, an early return skips a missing wait.
@@ -168,8 +170,9 @@ Witness Sides::weigh(const Problem& problem, const Answers& answers, const Outco
       return is_excused;
     });
   }
-  const auto is_about_data = [](const Finding& finding) { return !finding.is_at_instruction(); };
   if (has_base && std::ranges::any_of(changes.added, is_about_data) && goes_astray(problem, base, scrutiny)) {
+    std::ranges::copy_if(changes.added, std::back_inserter(witness.astray), is_about_data);
+    witness.head = showing(witness.astray.front());
     std::erase_if(changes.added, is_about_data);
     changes.obscured = true;
   }
@@ -180,6 +183,7 @@ Witness Sides::weigh(const Problem& problem, const Answers& answers, const Outco
     changes.obscured = changes.obscured || is_about_data(old);
   }
   witness.outputs_differ = has_base && base.digest != head.digest;
+  witness.mends_output = std::ranges::any_of(changes.gone, is_about_data);
   witness.obscured = changes.obscured;
   witness.added = std::move(changes.added);
   if (!witness.added.empty()) {
