@@ -158,9 +158,11 @@ void draw_huge_offsets(const Aim& aim, Random& random, Blueprint& blueprint) {
 
   const std::vector<Port> ports = token_ports(blueprint);
   const Port chosen = is_paged && random.chance(0.5) ? Port::K : random.pick(ports);
-  const bool everywhere = random.chance(0.3);
+  // Some kernels take one stride for all tensors of the queries, and one for those of the keys.
+  const double spread = random.unit();
   for (const Port port : ports) {
-    if (port != chosen && (!everywhere || is_row_statistic(port))) continue;
+    const bool follows = spread < (length_port_of(port) == length_port_of(chosen) ? 0.55 : 0.25);
+    if (port != chosen && (!follows || is_row_statistic(port))) continue;
     push_far(random, blueprint, port, axis, in_bytes ? reach / element_size(blueprint, port) : reach);
   }
 }

@@ -57,6 +57,15 @@ def test_knowing_or_keeping_one_fault_does_not_hide_another(attest, first, secon
     attest("check", *cases, "--engine", both, *known, status=1)
 
 
+def test_a_build_that_is_only_worse_where_addresses_go_wrong_is_a_regression(attest):
+    far = "when=p['batches'] > 1 and any(t['strides'][0] > 2**21 for t in p['tensors'].values())"
+    bad = numpy("d=16", "hash=1", "fault=gain:o:0.5", far)
+    worse = numpy("d=16", "hash=2", "fault=gain:o:0.5+gain:stats:0.5", "limited=2", far)
+    diff = ("route", "diff", "--cases", 100, *space(attest, lengths=[4]))
+    assert attest.json(*diff, "--base", bad, "--head", worse, status=1)["groups"][0]["verdict"] == "regression"
+    assert attest.json(*diff, "--base", worse, "--head", bad)["groups"][0]["verdict"] == "still-wrong"
+
+
 def test_a_fault_behind_a_kept_one_leaves_the_kernel_unverified(attest):
     sides = ("--base", numpy("d=16", "hash=1", "fault=gain:o:0.5", "when=p['max_keys']>9"))
     head = numpy("d=16", "hash=2", "fault=gain:o:0.6", "when=p['max_keys']>9")

@@ -25,6 +25,7 @@ constexpr int64_t kDrawsPerCase = 4;  // before it gives up
 constexpr int64_t kCasesToSeeRaces = 100;
 // Where head is right, base is run only now and then, to see what was mended.
 constexpr int64_t kCasesPerBaseRun = 3;
+constexpr int64_t kDrawsForFarOffset = 64;
 constexpr size_t kParentsKept = 32;
 constexpr size_t kBlocksNamed = 4;
 // Of a rewritten kernel's blocks, this much less than base's share of its own must run. Kernels have dead code.
@@ -41,6 +42,15 @@ struct Trial {
 bool depends_on_interleaving(const Finding& finding) {
   return finding.verdict == Verdict::Hazard &&
          (finding.kind == FaultKind::Race || finding.kind == FaultKind::Nondeterministic);
+}
+
+bool has_far_offset(const Draw& draw) {
+  static const Term kFar[] = {{"any.batch_offset", {">=2GiB"}},
+                              {"any.head_offset", {">=2GiB"}},
+                              {"any.row_offset", {">=2GiB"}},
+                              {"any.page_offset", {">=2GiB"}}};
+  const Problem problem = resolve(build_case(draw.blueprint));
+  return std::ranges::any_of(kFar, [&](const Term& term) { return term.matches(problem, "") > 0; });
 }
 
 class KernelCampaign {
@@ -81,8 +91,21 @@ class KernelCampaign {
 
   // A build that computes other bits has more ways to be wrong, and one with the same instructions has few.
   int64_t needed_cases() const {
-    if (evidence_.differing_cases > 0 && has_changed_blocks()) return 2 * goal_.cases;
-    return change_ != nullptr && !has_changed_blocks() ? (goal_.cases + 3) / 4 : goal_.cases;
+    if (has_changed_blocks()) return goal_.cases + (evidence_.differing_cases > 0 ? goal_.cases : goal_.cases / 2);
+    return change_ != nullptr ? (goal_.cases + 3) / 4 : goal_.cases;
+  }
+
+  // A change that ordinary cases do not feel is most often in the high half of an address.
+  bool seeks_far_offsets() const {
+    return has_changed_blocks() && evidence_.differing_cases == 0 && evidence_.cases >= goal_.cases &&
+           std::ssize(parents_) >= needed_blocks();
+  }
+
+  Draw draw_case(int64_t index, Random& random) const {
+    for (int64_t attempt = 1; seeks_far_offsets() && attempt <= kDrawsForFarOffset; ++attempt) {
+      if (Draw draw = generator_.draw(index + (attempt << 32)); has_far_offset(draw)) return draw;
+    }
+    return generator_.draw(index, parent_for(random));
   }
 
   bool has_changed_blocks() const { return change_ != nullptr && !change_->changed_blocks.empty(); }
@@ -126,7 +149,7 @@ class KernelCampaign {
 
   Trial run_case(Sides& sides, int64_t index) const {
     Random random(derive_seed(0, index));
-    const Draw draw = generator_.draw(index, parent_for(random));
+    const Draw draw = draw_case(index, random);
     const Problem problem = resolve(build_case(draw.blueprint));
     const Answers answers = sides.ask_both(problem);
     Trial trial{draw.genes};
