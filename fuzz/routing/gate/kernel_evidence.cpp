@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "attest/fuzz/generator/generator.hpp"
+#include "attest/fuzz/routing/gate/elusive_cases.hpp"
 #include "attest/fuzz/routing/gate/moved_findings.hpp"
 #include "attest/fuzz/routing/gate/witnesses.hpp"
 #include "attest/fuzz/triage/edges.hpp"
@@ -23,9 +24,8 @@ constexpr int64_t kLargestRound = 64;
 constexpr int64_t kDrawsPerCase = 4;  // before it gives up
 // A race shows at other instructions when waves interleave otherwise. It is new if base has not shown it by then.
 constexpr int64_t kCasesToSeeRaces = 100;
-// Where head is right, base is run only now and then, to see what was mended.
+// Where head is right, base is run only now and then, once the change has been seen to alter an output.
 constexpr int64_t kCasesPerBaseRun = 3;
-constexpr int64_t kDrawsForFarOffset = 64;
 constexpr size_t kParentsKept = 32;
 constexpr size_t kBlocksNamed = 4;
 // Of a rewritten kernel's blocks, this much less than base's share of its own must run. Kernels have dead code.
@@ -33,6 +33,7 @@ constexpr double kCoverageSlack = 0.05;
 
 struct Trial {
   Genes genes{};
+  std::optional<Problem> problem;
   std::optional<Witness> witness;  // none if the case says nothing of the kernel
   Outcome base;
   Outcome head;
@@ -42,15 +43,6 @@ struct Trial {
 bool depends_on_interleaving(const Finding& finding) {
   return finding.verdict == Verdict::Hazard &&
          (finding.kind == FaultKind::Race || finding.kind == FaultKind::Nondeterministic);
-}
-
-bool has_far_offset(const Draw& draw) {
-  static const Term kFar[] = {{"any.batch_offset", {">=2GiB"}},
-                              {"any.head_offset", {">=2GiB"}},
-                              {"any.row_offset", {">=2GiB"}},
-                              {"any.page_offset", {">=2GiB"}}};
-  const Problem problem = resolve(build_case(draw.blueprint));
-  return std::ranges::any_of(kFar, [&](const Term& term) { return term.matches(problem, "") > 0; });
 }
 
 class KernelCampaign {
@@ -95,17 +87,14 @@ class KernelCampaign {
     return change_ != nullptr ? (goal_.cases + 3) / 4 : goal_.cases;
   }
 
-  // A change that ordinary cases do not feel is most often in the high half of an address.
-  bool seeks_far_offsets() const {
-    return has_changed_blocks() && evidence_.differing_cases == 0 && evidence_.cases >= goal_.cases &&
-           std::ssize(parents_) >= needed_blocks();
-  }
+  bool is_elusive() const { return has_changed_blocks() && evidence_.differing_cases == 0; }
 
   Draw draw_case(int64_t index, Random& random) const {
-    for (int64_t attempt = 1; seeks_far_offsets() && attempt <= kDrawsForFarOffset; ++attempt) {
-      if (Draw draw = generator_.draw(index + (attempt << 32)); has_far_offset(draw)) return draw;
+    const auto bred = [&](int64_t attempt) { return generator_.draw(index + (attempt << 32), parent_for(random)); };
+    if (is_elusive() && evidence_.cases >= goal_.cases && std::ssize(parents_) >= needed_blocks()) {
+      return draw_far_offset([&](int64_t attempt) { return generator_.draw(index + (attempt << 32)); });
     }
-    return generator_.draw(index, parent_for(random));
+    return is_elusive() && index % 2 == 1 ? tails_.draw_rare_tail(bred) : bred(0);
   }
 
   bool has_changed_blocks() const { return change_ != nullptr && !change_->changed_blocks.empty(); }
@@ -152,13 +141,16 @@ class KernelCampaign {
     const Draw draw = draw_case(index, random);
     const Problem problem = resolve(build_case(draw.blueprint));
     const Answers answers = sides.ask_both(problem);
-    Trial trial{draw.genes};
+    Trial trial{draw.genes, problem};
     if (answers.change() == Change::Unchanged || !(reaches(answers.base) || reaches(answers.head))) return trial;
     const Scrutiny scrutiny = Scrutiny::drawn(random, problem);
     trial.head = sides.run_head(problem, answers.head, scrutiny);
     if (index % kCasesPerBaseRun != 0 && answers.head.routed()) {
       if (!runs_changed_code(trial.head)) return trial;
-      if (is_fine_by_itself(trial.head)) {
+      const auto has_same_bits = [&] {
+        return sides.run_base(problem, answers.base, {.explain = false}).digest == trial.head.digest;
+      };
+      if (is_fine_by_itself(trial.head) && (!is_elusive() || has_same_bits())) {
         trial.witness = {Ruling::Harmless};
         return trial;
       }
@@ -251,6 +243,7 @@ class KernelCampaign {
 
   void count(const Trial& trial) {
     ++evidence_.cases;
+    tails_.add(*trial.problem);
     if (trial.witness->outputs_differ) {
       ++evidence_.differing_cases;
       keep(differing_, trial.genes);
@@ -317,6 +310,7 @@ class KernelCampaign {
   const std::set<std::string>& kernels_;
   const EvidenceGoal& goal_;
   Generator generator_;
+  TailCensus tails_{generator_.aims().front()};
   std::vector<Sides> forks_;
   int64_t drawn_ = 0;
   const CodeChange* change_ = nullptr;  // null until both builds have been seen, and if they are one

@@ -1,0 +1,35 @@
+#include "attest/fuzz/routing/gate/elusive_cases.hpp"
+
+#include <gtest/gtest.h>
+
+namespace attest::routing {
+namespace {
+
+Draw sized(int64_t queries, int64_t keys) { return {.blueprint = {.max_queries = queries, .max_keys = keys}}; }
+
+TEST(ElusiveCases, ATailIsRareUntilAFullTileOfQueriesHasEndedThere) {
+  TailCensus census({.query_tile = 256, .key_tile = 64});
+  const auto chosen_keys = [&] {
+    return census.draw_rare_tail([](int64_t attempt) { return sized(256, attempt == 7 ? 104 : 65); })
+        .blueprint.max_keys;
+  };
+  const auto add = [&](const Draw& draw) { census.add(resolve(build_case(draw.blueprint))); };
+  add(sized(256, 1));
+  for (int times = 0; times < 3; ++times) add(sized(1, 40));
+  EXPECT_EQ(chosen_keys(), 104);
+  add(sized(256, 40));
+  EXPECT_EQ(chosen_keys(), 65);
+}
+
+TEST(ElusiveCases, TheFirstDrawWithAFarOffsetIsTaken) {
+  const auto drawing = [](int64_t attempt) {
+    Draw draw = sized(1, attempt);
+    draw.blueprint.batches = 3;
+    draw.blueprint.arrangements[Port::K].padding[0] = attempt < 5 ? 1 << 20 : 1 << 29;
+    return draw;
+  };
+  EXPECT_EQ(draw_far_offset(drawing).blueprint.max_keys, 5);
+}
+
+}  // namespace
+}  // namespace attest::routing
