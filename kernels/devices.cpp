@@ -1,3 +1,4 @@
+#include "attest/kernels/architecture.hpp"
 #include "attest/kernels/device.hpp"
 #include "attest/kernels/gpu/gpu_device.hpp"
 #include "attest/reference/support/error.hpp"
@@ -10,11 +11,12 @@ namespace attest {
 namespace {
 
 std::unique_ptr<Device> open_cpu(const std::string& arch) {
-  if (arch != "gfx942" && arch != "gfx950") {
-    throw InputError("unknown architecture '" + arch + "': the device cpu runs gfx942 and gfx950");
+  const Architecture* found = find_architecture(arch);
+  if (found == nullptr) {
+    throw InputError("unknown architecture '" + arch + "': the device cpu runs " + architecture_names());
   }
 #ifdef ATTEST_HAS_EXECUTOR
-  return executor::open_executor({.arch = arch == "gfx950" ? executor::Arch::Gfx950 : executor::Arch::Gfx942});
+  return executor::open_executor({.arch = found->id});
 #else
   throw Unsupported("the device cpu needs LLVM 22, which this build lacks");
 #endif

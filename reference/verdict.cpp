@@ -29,6 +29,7 @@ constexpr auto kKinds = std::to_array<Kind>({
     {"hang", Nature::Stop},
     {"uninitialised", Nature::Result},
     {"race", Nature::Timing},
+    {"wait-state", Nature::Timing},
     {"broken-claim", Nature::Routing},
     {"accepted-invalid", Nature::Routing},
 });

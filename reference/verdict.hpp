@@ -20,7 +20,8 @@ enum class FaultKind {
   Crash,
   Hang,
   Uninitialised,    // a register, LDS or workspace byte that nobody wrote reaches an output
-  Race,             // unordered LDS accesses, or a barrier that only some waves reach
+  Race,             // two waves use the same bytes, and nothing orders them
+  WaitState,        // two instructions are closer than the hardware allows
   BrokenClaim,      // the engine declined a graph that its support claims list
   AcceptedInvalid,  // the engine routed a graph that it could have refused statically
 };

@@ -92,6 +92,8 @@ Finding read_finding(const JsonField& field) {
                   field.at("summary").string()};
   if (const auto detail = field.find("detail")) finding.detail = detail->string();
   if (const auto hash = field.find("hash")) finding.hash = hash->string();
+  if (const auto margin = field.find("margin")) finding.margin = margin->integer();
+  if (const auto source = field.find("source")) finding.source = source->string();
   if (const auto landmark = field.find("landmark")) {
     finding.landmark = {landmark->at("mnemonic").string(), landmark->at("outline").string(),
                         landmark->at("mark").string()};
@@ -110,6 +112,8 @@ Json finding_to_json(const Finding& finding) {
                {"summary", finding.summary},
                {"detail", finding.detail},
                {"hash", finding.hash}};
+  if (finding.margin) json["margin"] = *finding.margin;
+  if (!finding.source.empty()) json["source"] = finding.source;
   if (const Landmark& landmark = finding.landmark; finding.is_at_instruction()) {
     json["landmark"] = {{"mnemonic", landmark.mnemonic}, {"outline", landmark.outline}, {"mark", landmark.mark}};
   }

@@ -1,6 +1,7 @@
 // Something wrong that a run showed, and the one answer to "is this the same fault?".
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,6 +40,8 @@ struct Finding {
   std::vector<Picture> pictures;
   Landmark landmark;  // only where the instruction itself is at fault
   std::string hash;   // of that instruction's kernel, or else of the whole route; empty if the engine gives none
+  std::optional<int64_t> margin;  // of a timing finding: the issue slots that protect it
+  std::string source;             // "FILE:LINE", if the code object has DWARF
 
   bool is_at_instruction() const { return !landmark.mark.empty(); }
 };

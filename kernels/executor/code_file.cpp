@@ -31,14 +31,10 @@ T checked(llvm::Expected<T> value) {
 
 std::string arch_of(const ElfFile& file) {
   if (file.getHeader().e_machine != elf::EM_AMDGPU) throw InputError("not an AMDGPU ELF file");
-  switch (file.getHeader().e_flags & elf::EF_AMDGPU_MACH) {
-    case elf::EF_AMDGPU_MACH_AMDGCN_GFX942:
-      return "gfx942";
-    case elf::EF_AMDGPU_MACH_AMDGCN_GFX950:
-      return "gfx950";
-    default:
-      return "another architecture";
+  for (const Architecture& each : kArchitectures) {
+    if (each.elf_machine == (file.getHeader().e_flags & elf::EF_AMDGPU_MACH)) return std::string(each.name);
   }
+  return "another architecture";
 }
 
 std::string load_segments(const ElfFile& file) {

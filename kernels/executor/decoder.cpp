@@ -90,6 +90,7 @@ constexpr ModifierSyntax kModifiers[] = {
     {"bitop3", kTruthTable, [](Instruction& i, Text value) { i.immediate = integer(value); }},
     {"cbsz", kMatrixFormat, [](Instruction& i, Text value) { i.matrix_format[0] = integer(value); }},
     {"blgp", kMatrixFormat, [](Instruction& i, Text value) { i.matrix_format[1] = integer(value); }},
+    {"abid", kAbid, [](Instruction& i, Text value) { i.abid = integer(value); }},
     {"src0_sel", kSdwa, [](Instruction& i, Text value) { i.src_part[0] = part(value); }},
     {"src1_sel", kSdwa, [](Instruction& i, Text value) { i.src_part[1] = part(value); }},
     {"dst_sel", kSdwa, [](Instruction& i, Text value) { i.dst_part = part(value); }},

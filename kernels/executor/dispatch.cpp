@@ -17,16 +17,6 @@ constexpr uint32_t kMaxArgumentBytes = 1 << 20;
 constexpr int kSimdsPerComputeUnit = 4;
 constexpr uint64_t kPacketBytes = 64;
 
-struct ArchLimits {
-  const char* name;
-  uint32_t lds_bytes;
-  uint32_t lds_granule;
-};
-
-ArchLimits limits_of(Arch arch) {
-  return arch == Arch::Gfx950 ? ArchLimits{"gfx950", 160 << 10, 1280} : ArchLimits{"gfx942", 64 << 10, 512};
-}
-
 [[noreturn]] void refuse(const std::string& cause) {
   throw Stop{Verdict::Fail, FaultKind::Crash, "HIP would refuse this launch: " + cause};
 }
@@ -37,7 +27,7 @@ void find_program(Dispatch& dispatch) {
   } catch (const InputError& error) {
     refuse(fmt::format("the code object does not load: {}", error.what()));
   }
-  const char* arch = limits_of(dispatch.arch).name;
+  const std::string_view arch = architecture(dispatch.arch).name;
   if (dispatch.code->arch != arch) refuse(fmt::format("the code object is for {}, not {}", dispatch.code->arch, arch));
   dispatch.program = dispatch.code->find(dispatch.launch->symbol);
   if (dispatch.program == nullptr) refuse("the code object has no kernel " + dispatch.launch->symbol);
@@ -64,7 +54,7 @@ void check_shape(Dispatch& dispatch) {
 
 void check_resources(Dispatch& dispatch) {
   const KernelInfo& kernel = dispatch.program->kernel;
-  const ArchLimits limits = limits_of(dispatch.arch);
+  const Architecture& limits = architecture(dispatch.arch);
   const uint64_t lds = uint64_t{kernel.lds_bytes} + dispatch.launch->dynamic_lds_bytes;
   if (lds > limits.lds_bytes) refuse(fmt::format("{} bytes of LDS exceed the limit of {}", lds, limits.lds_bytes));
   dispatch.lds_bytes = (lds + limits.lds_granule - 1) / limits.lds_granule * limits.lds_granule;

@@ -13,6 +13,8 @@
 
 namespace attest::executor {
 
+class Observer;
+
 struct Dispatch {
   const Launch* launch = nullptr;
   const RunOptions* options = nullptr;
@@ -23,6 +25,8 @@ struct Dispatch {
   Arch arch = Arch::Gfx942;
   HostLevel level = HostLevel::Baseline;
   uint64_t wave_budget = 0;  // of instructions
+  bool exact_mfma = false;
+  Observer* observer = nullptr;
 
   uint64_t code_base = 0;
   uint32_t lds_bytes = 0;  // as allocated

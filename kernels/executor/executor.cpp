@@ -178,7 +178,9 @@ class Executor : public Device {
                         .probe = &probe,
                         .arch = settings_.arch,
                         .level = settings_.level,
-                        .wave_budget = budget};
+                        .wave_budget = budget,
+                        .exact_mfma = settings_.exact_mfma,
+                        .observer = settings_.observer};
       try {
         prepare_dispatch(dispatch, space);
       } catch (Stop& stop) {
@@ -193,7 +195,8 @@ class Executor : public Device {
   bool run_dispatch(const Dispatch& dispatch, RunReport& report) {
     const WorkgroupOrder workgroups(*dispatch.launch, *dispatch.options);
     // One thread applies atomics in one order, and follows an unfair schedule exactly.
-    const bool serial = dispatch.program->has_global_atomics || dispatch.options->schedule != Schedule::Fair;
+    const bool serial = dispatch.program->has_global_atomics || dispatch.options->schedule != Schedule::Fair ||
+                        dispatch.observer != nullptr;
     const uint64_t wanted = serial ? 1 : std::max(dispatch.options->threads, 1);
     const size_t threads = std::clamp<uint64_t>(workgroups.count(), 1, wanted);
     if (workers_.size() < threads) workers_.resize(threads);

@@ -7,16 +7,16 @@
 #include <string_view>
 #include <vector>
 
+#include "attest/kernels/architecture.hpp"
 #include "attest/kernels/executor/host.hpp"
 
 namespace attest::executor {
-
-enum class Arch : uint8_t { Gfx942, Gfx950 };
 
 inline constexpr int kLanes = 64;
 inline constexpr int kMaxWaves = 16;          // in a workgroup
 inline constexpr int kVectorRegisters = 512;  // VGPRs and AGPRs share one file
 inline constexpr int kScalarRegisters = 128;
+inline constexpr int kMaxSources = 5;  // of a scaled MFMA
 inline constexpr int kVcc = 106;
 inline constexpr int kM0 = 124;
 inline constexpr int kExec = 126;
@@ -71,6 +71,7 @@ enum Modifier : uint32_t {
   kToLds = 1 << 11,
   kSc0 = 1 << 12,    // on an atomic: return the old value
   kCache = 1 << 13,  // other cache hints; memory is coherent here
+  kAbid = 1 << 14,
 };
 
 // What the decoder and the checks need to know about an opcode.
@@ -85,7 +86,6 @@ enum Trait : uint32_t {
   kGlobalAtomic = 1 << 7,
   kKeepsDenormals = 1 << 8,  // whatever the fp32 mode
   kWritesHighHalf = 1 << 9,
-
 };
 
 enum class Unit : uint8_t { Control, Scalar, Vector, CrossLane, Matrix, ScalarMemory, VectorMemory, Lds };
@@ -117,7 +117,7 @@ struct Instruction {
   const Opcode* opcode = nullptr;
   uint64_t vector_groups = 0;  // of all operands
   std::array<Operand, 2> dst;
-  std::array<Operand, 4> src;
+  std::array<Operand, kMaxSources> src;
   uint32_t modifiers = 0;
   uint32_t immediate = 0;  // the opcode's parameter, a truth table, or raw bits
   uint32_t block = 0;      // the basic block
@@ -137,7 +137,8 @@ struct Instruction {
   Part dst_part = Part::Dword;
   Unused dst_unused = Unused::Pad;
 
-  std::array<uint8_t, 2> matrix_format{};  // of A and B
+  std::array<uint8_t, 2> matrix_format{};  // cbsz and blgp
+  uint8_t abid = 0;
 
   bool has(uint32_t modifier) const { return (modifiers & modifier) != 0; }
 };
@@ -168,7 +169,7 @@ struct Opcode {
   uint32_t modifiers = 0;
   uint32_t traits = 0;
   uint32_t parameter = 0;
-  std::array<Type, 4> types{};  // of the sources
+  std::array<Type, kMaxSources> types{};  // of the sources
   Type result = Type::B32;
   LaneFunction lanes;
 

@@ -48,6 +48,11 @@ struct Wave {
   Waits waits;
   std::vector<uint32_t> private_memory;  // lane after lane
 
+  void reset_modes(const KernelInfo& kernel) {
+    scc = false;
+    flushes_fp32 = kernel.flushes_fp32;
+  }
+
   LaneMask exec() const { return pair(&s[kExec]); }
   LaneMask vcc() const { return pair(&s[kVcc]); }
   void set_exec(LaneMask lanes) { std::memcpy(&s[kExec], &lanes, sizeof lanes); }

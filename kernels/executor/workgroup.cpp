@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "attest/kernels/executor/observer.hpp"
 #include "attest/reference/support/random.hpp"
 
 namespace attest::executor {
@@ -49,8 +50,7 @@ void Workgroup::start_lds() {
 void Workgroup::start_wave(Wave& wave, int index) {
   const Program& program = *dispatch_->program;
   const KernelInfo& kernel = program.kernel;
-  wave.scc = false;
-  wave.flushes_fp32 = kernel.flushes_fp32;
+  wave.reset_modes(kernel);
   wave.state = Wave::State::Running;
   wave.level = dispatch_->level;
   wave.arch = dispatch_->arch;
@@ -87,6 +87,7 @@ uint64_t Workgroup::advance(Wave& wave, uint32_t steps, uint32_t unseen_steps) {
   running_ = &wave;
   uint8_t* const blocks_run = blocks_run_.data();
   const HostLevel level = wave.level;
+  Observer* const observer = dispatch_->observer;
   const uint64_t before = wave.executed;
   const uint64_t seen_limit = before + steps;
   const uint64_t limit = seen_limit + unseen_steps;
@@ -96,6 +97,8 @@ uint64_t Workgroup::advance(Wave& wave, uint32_t steps, uint32_t unseen_steps) {
     wave.current = &instruction;
     blocks_run[instruction.block] = 1;
     if (wave.waits.may_conflict(instruction)) check_waits(wave, instruction);
+    if (observer != nullptr) [[unlikely]]
+      observer->before(wave);
     instruction.opcode->run[level](wave, instruction);
   }
   instructions_ += wave.executed - before;

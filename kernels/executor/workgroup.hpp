@@ -32,6 +32,7 @@ class Workgroup {
   uint64_t instructions() const { return instructions_; }
 
   const Dispatch& dispatch() const { return *dispatch_; }
+  const Dim3& id() const { return id_; }
   std::span<std::byte> lds() { return std::as_writable_bytes(std::span(lds_)); }
   LdsMonitor* lds_monitor() { return dispatch_->options->sanitize ? &lds_monitor_ : nullptr; }
 

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "attest/fuzz/campaign/worker.hpp"
+#include "attest/kernels/architecture.hpp"
 #include "attest/kernels/engines/builtin/builtin_engine.hpp"
 #include "peer_rules.hpp"
 
@@ -105,7 +106,7 @@ int main(int count, char** arguments) {
       chosen.push_back(fault);
     }
   }
-  if ((arch != "gfx942" && arch != "gfx950") || std::ssize(chosen) < count - 2) {
+  if (attest::find_architecture(arch) == nullptr || std::ssize(chosen) < count - 2) {
     fmt::print(stderr, "usage: {} [gfx942|gfx950 [FAULT...]], with faults from docs/builtin.md\n", arguments[0]);
     return 2;
   }

@@ -22,8 +22,7 @@ const std::string& folder_for(const Problem& problem) {
 class AiterEngine final : public Engine {
  public:
   AiterEngine(const std::filesystem::path& dir, const std::string& arch) : tree_(dir, arch) {
-    // The tables of other architectures go with other launch rules.
-    if (arch != "gfx942" && arch != "gfx950") return;
+    if (aiter::find_dialect(arch) == nullptr) return;
     add(aiter::kForwardFolder, aiter::open_forward(tree_));
     add(aiter::kBackwardFolder, aiter::open_backward(tree_));
     add(aiter::kPagedFolder, aiter::open_paged(tree_));

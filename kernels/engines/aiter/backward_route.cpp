@@ -92,11 +92,11 @@ Refusal check_shared_strides(const Problem& problem) {
 class Backward final : public Family {
  public:
   Backward(const Tree& tree, Table main)
-      : gfx942_(tree.is_gfx942()),
+      : dialect_(tree.dialect()),
         pre_(read_kernels(tree, "fmha_bwd_odo.csv")),
         main_(std::move(main)),
         convert_(read_kernels(tree, "fmha_bwd_dq_convert.csv")),
-        shuffle_(gfx942_ ? Table{} : read_kernels(tree, "fmha_bwd_dq_shuffle.csv")) {}
+        shuffle_(dialect_.has_own_backward ? read_kernels(tree, "fmha_bwd_dq_shuffle.csv") : Table{}) {}
 
   // A kernel before or after the main pass is reached as the first main kernel that needs it is.
   std::vector<KernelProfile> profiles() const override {
@@ -147,13 +147,12 @@ class Backward final : public Family {
   }
 
  private:
-  // gfx950's other kernels are those of gfx942, assembled again.
-  bool is_native_gfx950(const BackwardKernel& main) const { return !gfx942_ && main.v_dim == 128; }
+  bool is_own(const BackwardKernel& main) const { return dialect_.has_own_backward && main.v_dim == 128; }
 
   Numerics numerics_of(const Problem& problem, const BackwardKernel& main) const {
     Numerics numerics{.weights = *main.type, .rounding = rounding_of(main.conversion), .flushes_subnormals = true};
     // v_cvt_pkrtz_f16_f32
-    if (main.type == DataType::Half && !is_native_gfx950(main)) numerics.rounding = Rounding::TowardZero;
+    if (main.type == DataType::Half && !is_own(main)) numerics.rounding = Rounding::TowardZero;
     if (!main.fp32_atomics) numerics.partial_dq = main.type;
     if (problem.q_heads != problem.k_heads) numerics.partial_dkv = main.type;
     return numerics;
@@ -172,7 +171,7 @@ class Backward final : public Family {
 
   // What a kernel's lengths must be a multiple of, unless it takes any.
   int length_step(const BackwardKernel& main) const {
-    const bool from_gfx942 = gfx942_ || main.kernel->symbol().find("recompile") != std::string::npos;
+    const bool from_gfx942 = !dialect_.has_own_backward || main.kernel->symbol().find("recompile") != std::string::npos;
     return !main.fp32_atomics && from_gfx942 ? 64 : main.tile;
   }
 
@@ -203,7 +202,7 @@ class Backward final : public Family {
       return each.type == main.type && each.v_dim == main.v_dim && each.grouped == main.grouped;
     });
     if (passes.pre == nullptr) return std::nullopt;
-    if (!main.fp32_atomics && (gfx942_ || main.qk_dim == 64)) return passes;
+    if (!main.fp32_atomics && (!dialect_.has_own_backward || main.qk_dim == 64)) return passes;
     passes.post = first_of(main.fp32_atomics ? convert_ : shuffle_, [&](const BackwardKernel& each) {
       return each.qk_dim == main.qk_dim && each.grouped == main.grouped && converts(each, conversion) &&
              (each.type == main.type || !main.fp32_atomics);
@@ -213,7 +212,8 @@ class Backward final : public Family {
 
   // On gfx950 one workgroup holds up to 256 keys, and so adds to each element of dQ once.
   bool is_one_block(const Problem& problem) const {
-    return !gfx942_ && !is_grouped(problem) && problem.max_keys <= 256 && padded_head_sizes(problem).first == 128;
+    return dialect_.has_own_backward && !is_grouped(problem) && problem.max_keys <= 256 &&
+           padded_head_sizes(problem).first == 128;
   }
 
   Refusal check_graph(const Problem& problem) const {
@@ -246,7 +246,8 @@ class Backward final : public Family {
     const int64_t keys = launcher_length(problem.layout(Port::K));
     // The launcher asks for one mask, whatever the table holds, and restates it in this case alone.
     Mask mask = equivalent_masks(problem).front();
-    if (gfx942_ && !fp32_atomics && mask == Mask::BottomRight && queries == keys) mask = Mask::TopLeft;
+    if (dialect_.squares_go_top_left && !fp32_atomics && mask == Mask::BottomRight && queries == keys)
+      mask = Mask::TopLeft;
     if (!left.keep([&](const auto& each) { return each.mask == mask; })) return decline_mask(problem);
     if (!left.keep([&](const auto& each) { return converts(each, settings.conversion); })) {
       return decline_option(rounding_option(settings.conversion));
@@ -275,7 +276,7 @@ class Backward final : public Family {
     return *passes;
   }
 
-  bool gfx942_;
+  Dialect dialect_;
   Table pre_;
   Table main_;
   Table convert_;

@@ -23,6 +23,6 @@ struct ForwardKernel {
   std::shared_ptr<const Kernel> kernel;
 };
 
-Plan plan_forward(const Problem& problem, const ForwardKernel& chosen, bool gfx942, const Sample& sample);
+Plan plan_forward(const Problem& problem, const ForwardKernel& chosen, const Dialect& dialect, const Sample& sample);
 
 }  // namespace attest::aiter

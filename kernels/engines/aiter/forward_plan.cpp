@@ -16,9 +16,9 @@ constexpr int64_t kIdleSlots = 64;
 
 class Grid {
  public:
-  Grid(const Problem& problem, const ForwardKernel& chosen, bool gfx942)
+  Grid(const Problem& problem, const ForwardKernel& chosen, const Dialect& dialect)
       : problem_(problem), chosen_(chosen), rows_(launcher_length(problem.layout(Port::Q))) {
-    heads_first_ = gfx942 && chosen.qk_dim == 192;
+    heads_first_ = dialect.grids_heads_first_at_192 && chosen.qk_dim == 192;
     paired_ = chosen.mask != Mask::None && !heads_first_;
     slots_ = slots_for(rows_);
   }
@@ -113,9 +113,9 @@ Operand stats_operand(const Problem& problem) {
 
 }  // namespace
 
-Plan plan_forward(const Problem& problem, const ForwardKernel& chosen, bool gfx942, const Sample& sample) {
+Plan plan_forward(const Problem& problem, const ForwardKernel& chosen, const Dialect& dialect, const Sample& sample) {
   Plan plan;
-  const Grid grid(problem, chosen, gfx942);
+  const Grid grid(problem, chosen, dialect);
   if (grid.rows() == 0) return plan;
   const SideTables queries = add_side_tables(plan, problem, Port::Q);
   const SideTables keys = add_side_tables(plan, problem, Port::K);

@@ -97,10 +97,10 @@ Mask launcher_mask(const Problem& problem) {
 class Forward final : public Family {
  public:
   Forward(const Tree& tree, const std::vector<TableRow>& rows)
-      : gfx942_(tree.is_gfx942()), fp8_(gfx942_ ? DataType::Fp8E4M3Fnuz : DataType::Fp8E4M3) {
+      : dialect_(tree.dialect()), fp8_(architecture(dialect_.arch).fp8) {
     for (const TableRow& row : rows) {
       add(tree, row, false);
-      if (gfx942_) add(tree, row, true);
+      if (dialect_.has_forward_variants) add(tree, row, true);
     }
   }
 
@@ -125,13 +125,13 @@ class Forward final : public Family {
   }
 
   Plan plan(const Problem& problem, const TensorData* /*data*/, const Sample& sample) const override {
-    return plan_forward(problem, *std::get<const ForwardKernel*>(select(problem)), gfx942_, sample);
+    return plan_forward(problem, *std::get<const ForwardKernel*>(select(problem)), dialect_, sample);
   }
 
  private:
   void add(const Tree& tree, const TableRow& row, bool mi308) {
     std::string name = tree.name_of(kForwardFolder, row);
-    if (gfx942_) name = in_chip_folder(name, mi308).generic_string();
+    if (dialect_.has_forward_variants) name = in_chip_folder(name, mi308).generic_string();
     const std::string& type = row.text("dtype");
     ForwardKernel entry{type == "bf16" ? DataType::BFloat16 : fp8_,
                         row.positive("hdim_q"),
@@ -144,7 +144,7 @@ class Forward final : public Family {
                         row.positive("ts_kv")};
     if ((type != "bf16" && type != "fp8bf16") || !launcher_takes(entry.qk_dim, entry.v_dim) ||
         (entry.mask != Mask::None && entry.mask != Mask::BottomRight) ||
-        (gfx942_ && entry.conversion == Conversion::Any)) {
+        (dialect_.has_forward_variants && entry.conversion == Conversion::Any)) {
       left_out_.emplace(name, "the launcher never asks for its type, head size or mask");
       return;
     }
@@ -160,7 +160,7 @@ class Forward final : public Family {
                           .head_sizes = {{entry.qk_dim, entry.v_dim}},
                           .query_tile = entry.query_tile,
                           .key_tile = entry.key_tile};
-    if (gfx942_) profile.options = {rounding_option(entry.conversion), chip_option(entry.mi308)};
+    if (dialect_.has_forward_variants) profile.options = {rounding_option(entry.conversion), chip_option(entry.mi308)};
     add_mask_features(entry.mask, profile);
     add_group_features(entry.grouped, profile);
     if (entry.type == fp8_) {
@@ -189,11 +189,12 @@ class Forward final : public Family {
     const auto variant = [&](const ForwardKernel& each) {
       return each.conversion == settings.conversion && each.mi308 == settings.mi308;
     };
-    if (gfx942_ && !left.keep(variant)) return decline_option(rounding_option(settings.conversion));
+    if (dialect_.has_forward_variants && !left.keep(variant))
+      return decline_option(rounding_option(settings.conversion));
     return left.rows().front();
   }
 
-  bool gfx942_;
+  Dialect dialect_;
   DataType fp8_;
   std::vector<ForwardKernel> kernels_;
   std::map<std::string, std::string> left_out_;

@@ -69,7 +69,8 @@ Launch Kernel::launch(const Dim3& grid, uint32_t threads) const {
 
 Tree::Tree(fs::path dir, std::string arch) : dir_(std::move(dir)), arch_(std::move(arch)) {
   if (!is_folder(dir_)) throw InputError(fmt::format("{}: no such folder; name AITER's hsa folder", dir_.string()));
-  if (!is_folder(dir_ / "gfx942") && !is_folder(dir_ / "gfx950")) {
+  if (std::ranges::none_of(kDialects,
+                           [&](const Dialect& each) { return is_folder(dir_ / architecture(each.arch).name); })) {
     throw InputError(fmt::format("{}: holds neither gfx942/ nor gfx950/; name AITER's hsa folder", dir_.string()));
   }
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "attest/kernels/engine.hpp"
+#include "attest/kernels/engines/aiter/dialect.hpp"
 #include "attest/kernels/engines/aiter/table.hpp"
 
 namespace attest::aiter {
@@ -50,7 +51,7 @@ class Tree {
 
   const std::filesystem::path& dir() const { return dir_; }
   const std::string& arch() const { return arch_; }
-  bool is_gfx942() const { return arch_ == "gfx942"; }
+  const Dialect& dialect() const { return *find_dialect(arch_); }  // only where there is one
 
   // Folders are relative to the architecture's. A folder that does not exist has no rows and no code objects.
   std::vector<TableRow> table(const std::string& folder, const std::string& file) const;

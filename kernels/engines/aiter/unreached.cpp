@@ -56,10 +56,11 @@ std::string joined(const std::multiset<std::string>& rows) {
   return text;
 }
 
-// The forward launcher of gfx942 looks for a row's file in a folder for each chip.
 std::vector<fs::path> files_of(const fs::path& table, const TableRow& row) {
   const fs::path file = (table.parent_path() / row.text("co_name")).lexically_normal();
-  if (table.parent_path() != "gfx942/fmha_v3_fwd") return {file};
+  const Dialect* dialect = find_dialect(table.parent_path().parent_path().string());
+  if (dialect == nullptr || !dialect->has_forward_variants || table.parent_path().filename() != "fmha_v3_fwd")
+    return {file};
   return {in_chip_folder(file, false), in_chip_folder(file, true)};
 }
 

@@ -39,7 +39,7 @@ ATTEST_INLINE void unpack_as(const Row* packed, int registers, Row* elements) {
 }
 
 ATTEST_INLINE void unpack(Format format, Arch arch, const Row* packed, int registers, Row* elements) {
-  const bool fnuz = arch == Arch::Gfx942;
+  const bool fnuz = architecture(arch).has_fnuz();
   switch (format) {
     case Format::Fp8:
       return fnuz ? unpack_as<Float8<3, true>, 8>(packed, registers, elements)

@@ -5,6 +5,7 @@
 #include "attest/kernels/executor/isa/addressing.hpp"
 #include "attest/kernels/executor/isa/lds.hpp"
 #include "attest/kernels/executor/isa/opcodes.hpp"
+#include "attest/kernels/executor/observer.hpp"
 #include "attest/kernels/executor/workgroup.hpp"
 
 namespace attest::executor {
@@ -103,7 +104,15 @@ void load(Wave& wave, const Instruction& instruction) {
   }
 }
 
+void announce_writes(Wave& wave, const LaneAddresses& at, uint32_t bytes) {
+  Observer* observer = wave.group->dispatch().observer;
+  if (observer == nullptr) return;
+  for_each_lane(at.global, [&](int lane) { observer->writes(wave, lane, at.address[lane], bytes); });
+  for_each_lane(at.partial, [&](int lane) { observer->writes(wave, lane, at.address[lane], at.bytes_in_range[lane]); });
+}
+
 void scatter(Wave& wave, const LaneAddresses& at, uint32_t bytes, const LaneBytes& data) {
+  announce_writes(wave, at, bytes);
   GlobalMemory memory(wave);
   with_constant_bytes(bytes, [&](auto size) {
     for_each_lane(at.global, [&](int lane) { memory.write(at.address[lane], &data[lane], size); });
@@ -124,6 +133,7 @@ void store(Wave& wave, const Instruction& instruction) {
 }
 
 void update_all(Wave& wave, const LaneAddresses& at, const AtomicOperation& operation, LaneBytes& data) {
+  announce_writes(wave, at, operation.bytes);
   const KeepDenormals mode(wave.flushes_fp32);
   GlobalMemory memory(wave);
   for_each_lane(at.global, [&](int lane) {

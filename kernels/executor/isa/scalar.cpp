@@ -30,7 +30,7 @@ struct ScalarStep;
 template <Effect kEffect, class Body, class Result, class... Parameters>
 struct ScalarStep<kEffect, Body, Result (Body::*)(Parameters...) const> {
   static constexpr int kSources = (int{!std::is_reference_v<Parameters>} + ...);
-  static constexpr std::array<Type, 4> kTypes{kScalarType<Parameters>...};
+  static constexpr std::array<Type, kMaxSources> kTypes{kScalarType<Parameters>...};
 
   static void run(Wave& wave, const Instruction& instruction) {
     const Result result = [&]<size_t... kPositions>(std::index_sequence<kPositions...>) {

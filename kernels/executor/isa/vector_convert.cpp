@@ -12,13 +12,14 @@ ATTEST_INLINE U32 pack(Narrow low, Narrow high) {
 
 template <int kMantissaBits>
 ATTEST_INLINE float from_8_bits(U32 bits, Arch arch) {
-  return arch == Arch::Gfx942 ? Float8<kMantissaBits, true>{bits}.value() : Float8<kMantissaBits, false>{bits}.value();
+  return architecture(arch).has_fnuz() ? Float8<kMantissaBits, true>{bits}.value()
+                                       : Float8<kMantissaBits, false>{bits}.value();
 }
 
 template <int kMantissaBits>
 ATTEST_INLINE U32 to_8_bits(float value, Arch arch) {
-  return arch == Arch::Gfx942 ? Float8<kMantissaBits, true>::nearest(value).bits
-                              : Float8<kMantissaBits, false>::nearest(value).bits;
+  return architecture(arch).has_fnuz() ? Float8<kMantissaBits, true>::nearest(value).bits
+                                       : Float8<kMantissaBits, false>::nearest(value).bits;
 }
 
 template <int kMantissaBits>

@@ -74,11 +74,11 @@ DependenceCheck::Outcome DependenceCheck::run(const Probe& probe) const {
 }
 
 std::string DependenceCheck::name_of_cell(uint32_t cell) const {
+  if (cell >= Probe::kFirstBinding) return "the workspace " + bindings_[cell - Probe::kFirstBinding].name;
   if (cell >= Probe::kFirstLds) {
     const uint32_t first = (cell - Probe::kFirstLds) * Probe::kLdsCellBytes;
     return fmt::format("LDS between bytes {} and {}", first, first + Probe::kLdsCellBytes - 1);
   }
-  if (cell >= Probe::kFirstBinding) return "the workspace " + bindings_[cell - Probe::kFirstBinding].name;
   if (cell == Probe::kPrivateMemory) return "private memory";
   if (cell >= Probe::kFirstScalar) return fmt::format("s{}", cell - Probe::kFirstScalar);
   return fmt::format("v{}", cell);  // AGPRs count on from accum_offset
@@ -87,7 +87,7 @@ std::string DependenceCheck::name_of_cell(uint32_t cell) const {
 // Bisects for a cell whose garbage matters, then runs once more to catch the store.
 Diagnostic DependenceCheck::trace_garbage(Probe::Byte changed) const {
   uint32_t harmless = 0;
-  uint32_t harmful = Probe::kCells;
+  uint32_t harmful = cells();
   while (harmful - harmless > 1) {
     const uint32_t middle = (harmless + harmful) / 2;
     const auto change = run({.altered_cells = middle}).first_change;
@@ -95,8 +95,8 @@ Diagnostic DependenceCheck::trace_garbage(Probe::Byte changed) const {
     if (change) changed = *change;
   }
   Diagnostic result;
-  for (const uint32_t cells : {harmful, 0U}) {  // the garbage may decide whether the store happens at all
-    RunReport report = run({.altered_cells = cells, .watched = changed}).report;
+  for (const uint32_t altered : {harmful, 0U}) {  // the garbage may decide whether the store happens at all
+    RunReport report = run({.altered_cells = altered, .watched = changed}).report;
     for (Diagnostic& found : report.diagnostics) {
       if (found.kind == FaultKind::Uninitialised) result = std::move(found);
     }
@@ -126,7 +126,7 @@ void DependenceCheck::judge_early_reads(std::vector<Diagnostic>& diagnostics) co
 
 void DependenceCheck::judge(std::vector<Diagnostic>& diagnostics) const {
   judge_early_reads(diagnostics);
-  const auto change = run({.altered_cells = Probe::kCells}).first_change;
+  const auto change = run({.altered_cells = cells()}).first_change;
   // Workgroups that race on device memory change the outputs with no help from garbage.
   if (change && !run({}).first_change) diagnostics.push_back(trace_garbage(*change));
 }

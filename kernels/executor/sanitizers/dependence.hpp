@@ -28,6 +28,7 @@ class DependenceCheck {
     RunReport report;
   };
 
+  uint32_t cells() const { return Probe::kFirstBinding + bindings_.size(); }
   Outcome run(const Probe& probe) const;
   void judge_early_reads(std::vector<Diagnostic>& diagnostics) const;
   Diagnostic trace_garbage(Probe::Byte changed) const;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "attest/kernels/executor/address_space.hpp"
+#include "attest/kernels/device.hpp"
 #include "attest/kernels/executor/instruction.hpp"
 
 namespace attest::executor {
@@ -20,9 +20,8 @@ struct Probe {
   static constexpr uint32_t kFirstVector = 0;
   static constexpr uint32_t kFirstScalar = kFirstVector + kVectorRegisters;
   static constexpr uint32_t kPrivateMemory = kFirstScalar + kScalarRegisters;
-  static constexpr uint32_t kFirstBinding = kPrivateMemory + 1;
-  static constexpr uint32_t kFirstLds = kFirstBinding + AddressSpace::kMaxBindings;
-  static constexpr uint32_t kCells = kFirstLds + (160 << 10) / kLdsCellBytes;
+  static constexpr uint32_t kFirstLds = kPrivateMemory + 1;
+  static constexpr uint32_t kFirstBinding = kFirstLds + kArchitectures.back().lds_bytes / kLdsCellBytes;
 
   struct Byte {
     BufferId buffer;

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "attest/kernels/architecture.hpp"
 #include "attest/kernels/gpu/standin/machine.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
@@ -59,8 +60,8 @@ hipError_t answer(T* target, Value value) {
 }
 
 hipError_t on_device_zero(int device) { return device == 0 ? hipSuccess : hipErrorInvalidDevice; }
-int lds_bytes(const Machine& machine) { return (machine.arch() == "gfx950" ? 160 : 64) * 1024; }
-int compute_units(const Machine& machine) { return machine.arch() == "gfx950" ? 256 : 304; }
+int lds_bytes(const Machine& machine) { return find_architecture(machine.arch())->lds_bytes; }
+int compute_units(const Machine& machine) { return find_architecture(machine.arch())->compute_units; }
 uint64_t address_of(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
 hipError_t copy(State& state, void* target, const void* source, size_t bytes, hipMemcpyKind kind) {

@@ -51,7 +51,7 @@ constexpr const char* kKernel = R"(
 
 }  // namespace
 
-std::string name_of(Arch arch) { return arch == Arch::Gfx950 ? "gfx950" : "gfx942"; }
+std::string name_of(Arch arch) { return std::string(architecture(arch).name); }
 
 std::vector<HostLevel> host_levels() {
   std::vector<HostLevel> levels;
