@@ -35,9 +35,10 @@ std::string name_of(const BufferId& buffer, const Problem& problem) {
   return "ragged offsets";
 }
 
-// A read past the end of LDS has no buffer to stand for it.
+// A race for LDS, or a read past its end, has no buffer to stand for it.
 bool blames_instruction(const Diagnostic& diagnostic) {
-  return nature_of(diagnostic.kind) == Nature::Timing || (diagnostic.verdict == Verdict::Hazard && !diagnostic.buffer);
+  if (diagnostic.kind == FaultKind::MissingWait) return true;
+  return !diagnostic.buffer && (nature_of(diagnostic.kind) == Nature::Timing || diagnostic.verdict == Verdict::Hazard);
 }
 
 Finding finding_from(const Diagnostic& diagnostic, const RunReport& report, const Problem& problem) {

@@ -35,7 +35,7 @@ bool is_access(const Finding& finding) { return nature_of(finding.kind) == Natur
 void add_symptoms_of_wrong_address(std::set<std::string>& symptoms) {
   using enum FaultKind;
   for (const FaultKind kind :
-       {WrongValue, Unwritten, StrayWrite, PaddingLeak, OutOfBounds, Uninitialised, Nondeterministic}) {
+       {WrongValue, Unwritten, StrayWrite, PaddingLeak, OutOfBounds, Uninitialised, Nondeterministic, Race}) {
     std::erase_if(symptoms, [&](const std::string& symptom) { return symptom.starts_with(name_of(kind)); });
     symptoms.emplace(name_of(kind));
   }

@@ -79,7 +79,7 @@ constexpr ModifierSyntax kModifiers[] = {
     {"idxen", kIdxen},
     {"lds", kToLds},
     {"sc0", kSc0},
-    {"sc1", kCache},
+    {"sc1", kSc1},
     {"nt", kCache},
     {"glc", kCache},
     {"clamp", kClamp},

@@ -6,10 +6,11 @@
 #include <atomic>
 #include <exception>
 #include <numeric>
-#include <set>
 #include <tuple>
 
 #include "attest/kernels/executor/sanitizers/dependence.hpp"
+#include "attest/kernels/executor/sanitizers/memory_races.hpp"
+#include "attest/kernels/executor/wait_states/diagnosis.hpp"
 #include "attest/kernels/executor/workgroup.hpp"
 #include "attest/reference/layout.hpp"
 #include "attest/reference/support/random.hpp"
@@ -78,7 +79,7 @@ class WorkgroupOrder {
 };
 
 // Returns the order of the first workgroup that stopped the launch, or kNever.
-uint64_t run_workgroups(std::span<Workgroup> workers, const WorkgroupOrder& workgroups) {
+uint64_t run_workgroups(std::span<Workgroup> workers, const WorkgroupOrder& workgroups, MemoryRaces* races) {
   std::atomic<uint64_t> next = 0;
   std::atomic<uint64_t> stopped = kNever;
   const auto work = [&](Workgroup& worker) {
@@ -99,6 +100,7 @@ uint64_t run_workgroups(std::span<Workgroup> workers, const WorkgroupOrder& work
     work(workers[omp_get_thread_num()]);
   } catch (...) {
     stopped = 0;
+    if (races != nullptr) races->abandon();
 #pragma omp critical(attest_executor_error)
     error = std::current_exception();
   }
@@ -106,22 +108,18 @@ uint64_t run_workgroups(std::span<Workgroup> workers, const WorkgroupOrder& work
   return stopped;
 }
 
-// Keeps what one thread would have seen: the first of each kind at each instruction, up to the stop.
-void collect_diagnostics(std::span<Workgroup> workers, uint64_t stopped, std::vector<Diagnostic>& diagnostics) {
-  std::vector<Observation*> all;
-  for (Workgroup& worker : workers) {
-    for (Observation& observation : worker.observations()) {
-      if (observation.order <= stopped) all.push_back(&observation);
+// Keeps what one thread would have seen, up to the stop.
+void collect_diagnostics(std::span<Workgroup> workers, MemoryRaces* races, uint64_t stopped,
+                         std::vector<Diagnostic>& diagnostics) {
+  std::vector<Observation> all;
+  const auto take = [&](std::vector<Observation>& observations) {
+    for (Observation& observation : observations) {
+      if (observation.order <= stopped) all.push_back(std::move(observation));
     }
-  }
-  // Observations of one workgroup lie in one vector, in the order in which they were made.
-  std::sort(all.begin(), all.end(),
-            [](const auto* a, const auto* b) { return std::tie(a->order, a) < std::tie(b->order, b); });
-  std::set<std::tuple<uint64_t, Verdict, FaultKind>> seen;
-  for (Observation* observation : all) {
-    Diagnostic& found = observation->diagnostic;
-    if (seen.emplace(*found.address, found.verdict, found.kind).second) diagnostics.push_back(std::move(found));
-  }
+  };
+  if (races != nullptr) take(races->observations());
+  for (Workgroup& worker : workers) take(worker.observations());
+  std::ranges::move(distil(std::move(all)), std::back_inserter(diagnostics));
 }
 
 void collect_counts(std::span<const Workgroup> workers, const Dispatch& dispatch, RunReport& report) {
@@ -133,6 +131,21 @@ void collect_counts(std::span<const Workgroup> workers, const Dispatch& dispatch
     for (uint32_t block = 0; first && block < dispatch.program->blocks; ++block) {
       if (worker.blocks_run()[block] != 0) coverage[*first + block] = true;
     }
+  }
+}
+
+// Those between instructions that both ran. Every wave that takes that path has the fault, so none is named.
+void report_wait_states(std::span<const Workgroup> workers, const Dispatch& dispatch,
+                        std::vector<Diagnostic>& diagnostics) {
+  const Program& program = *dispatch.program;
+  const auto has_run = [&](uint32_t position) {
+    return std::ranges::any_of(workers, [&](const Workgroup& worker) {
+      return worker.blocks_run()[program.instructions[position].block] != 0;
+    });
+  };
+  for (const WaitStateFault& fault : program.wait_state_faults) {
+    if (has_run(fault.first) && has_run(fault.second))
+      diagnostics.push_back(diagnose(fault, program, *dispatch.code, dispatch.launch->code->name));
   }
 }
 
@@ -158,11 +171,14 @@ class Executor : public Device {
     const DependenceCheck check(bindings, [&](std::span<const Binding> copies, const Probe& probe) {
       RunOptions varied = options;
       varied.sanitize = probe.spoils_early_reads;
+      if (probe.reverses_order)
+        varied.schedule = options.schedule == Schedule::Descending ? Schedule::Ascending : Schedule::Descending;
       RunReport result;
       run_launches(copies, launches, varied, probe, result);
       return result;
     });
-    if (run_launches(bindings, launches, options, {}, report)) check.judge(report.diagnostics);
+    has_float_sums_ = false;
+    if (run_launches(bindings, launches, options, {}, report)) check.judge(report.diagnostics, has_float_sums_);
     return report;
   }
 
@@ -201,17 +217,24 @@ class Executor : public Device {
     const size_t threads = std::clamp<uint64_t>(workgroups.count(), 1, wanted);
     if (workers_.size() < threads) workers_.resize(threads);
     const std::span<Workgroup> workers(workers_.data(), threads);
-    for (Workgroup& worker : workers) worker.begin_launch(dispatch);
+    const auto races = dispatch.options->sanitize && !dispatch.probe->spoils_early_reads
+                           ? std::make_unique<MemoryRaces>(dispatch)
+                           : nullptr;
+    for (Workgroup& worker : workers) worker.begin_launch(dispatch, races.get());
 
-    const uint64_t stopped = run_workgroups(workers, workgroups);
-    collect_diagnostics(workers, stopped, report.diagnostics);
+    const uint64_t stopped = run_workgroups(workers, workgroups, races.get());
+    collect_diagnostics(workers, races.get(), stopped, report.diagnostics);
+    has_float_sums_ = has_float_sums_ || (races && races->has_float_sums());
     // How far other threads got before a stop is a matter of timing.
-    if (stopped == kNever) collect_counts(workers, dispatch, report);
-    return stopped == kNever;
+    if (stopped != kNever) return false;
+    collect_counts(workers, dispatch, report);
+    report_wait_states(workers, dispatch, report.diagnostics);
+    return true;
   }
 
   ExecutorSettings settings_;
   std::vector<Workgroup> workers_;
+  bool has_float_sums_ = false;  // in the sanitized run
 };
 
 }  // namespace

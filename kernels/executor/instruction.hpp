@@ -72,6 +72,7 @@ enum Modifier : uint32_t {
   kSc0 = 1 << 12,    // on an atomic: return the old value
   kCache = 1 << 13,  // other cache hints; memory is coherent here
   kAbid = 1 << 14,
+  kSc1 = 1 << 20,  // on a load or a store: it is coherent across the device, as an atomic one must be
 };
 
 // What the decoder and the checks need to know about an opcode.
@@ -124,7 +125,8 @@ struct Instruction {
   uint32_t address = 0;
   int32_t offset = 0;
   uint8_t offset1 = 0;
-  uint8_t size = 4;  // in bytes
+  uint8_t size = 4;   // in bytes
+  uint8_t slots = 1;  // of issue; a matrix instruction counts as its passes
 
   // Bit i belongs to source i. The next bit of op_sel belongs to the destination.
   uint8_t neg = 0, neg_hi = 0, abs = 0, sext = 0, op_sel = 0, op_sel_hi = 0;

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "attest/kernels/executor/decoder.hpp"
+#include "attest/kernels/executor/timing.hpp"
 #include "attest/kernels/executor/wave.hpp"
 
 namespace attest::executor {
@@ -113,6 +114,7 @@ Program decode_program(const CodeFile& file, const Disassembler& disassembler, s
   if (entries.empty()) program.kernel.unmodelled = "an entry point at which no instruction starts";
   for (const CodeRange range : file.function_code) add_entry(range.begin);
   number_blocks(program, entries);
+  add_timing(program, find_architecture(file.arch)->id);
   return program;
 }
 

@@ -8,6 +8,7 @@
 
 #include "attest/kernels/executor/code_file.hpp"
 #include "attest/kernels/executor/instruction.hpp"
+#include "attest/kernels/executor/wait_states/scan.hpp"
 #include "attest/kernels/launch.hpp"
 
 namespace attest::executor {
@@ -21,6 +22,7 @@ struct Program {
   uint32_t blocks = 0;                  // reachable ones; all other code has block number `blocks`
   std::optional<uint32_t> first_block;  // in the code object's coverage, if it counts there
   bool has_global_atomics = false;
+  std::vector<WaitStateFault> wait_state_faults;  // the one that lacks most comes first
 
   const Instruction* find(uint64_t address) const;
 };

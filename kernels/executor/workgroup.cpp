@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "attest/kernels/executor/observer.hpp"
+#include "attest/kernels/executor/sanitizers/memory_races.hpp"
 #include "attest/reference/support/random.hpp"
 
 namespace attest::executor {
@@ -17,11 +18,13 @@ constexpr uint32_t kUnseenSteps = 1024;
 // An unfair turn lasts until the next barrier, unless the wave is spinning on another.
 constexpr uint32_t kUnfairTurn = 1 << 14;
 constexpr int kWorkitemIdBits = 10;
+constexpr size_t kMaxLogged = 1 << 20;  // lanes and events, before a log is gone through
 
 }  // namespace
 
-void Workgroup::begin_launch(const Dispatch& dispatch) {
+void Workgroup::begin_launch(const Dispatch& dispatch, MemoryRaces* races) {
   dispatch_ = &dispatch;
+  races_ = races;
   while (waves_.size() < static_cast<size_t>(dispatch.waves()))
     waves_.push_back(std::make_unique_for_overwrite<Wave>());
   observations_.clear();
@@ -96,6 +99,7 @@ uint64_t Workgroup::advance(Wave& wave, uint32_t steps, uint32_t unseen_steps) {
     const Instruction& instruction = *wave.next++;
     wave.current = &instruction;
     blocks_run[instruction.block] = 1;
+    wave.waits.clock += instruction.slots;
     if (wave.waits.may_conflict(instruction)) check_waits(wave, instruction);
     if (observer != nullptr) [[unlikely]]
       observer->before(wave);
@@ -147,27 +151,30 @@ void Workgroup::run_unfairly_to_barrier() {
   }
 }
 
-void Workgroup::check_barrier() {
-  const Wave* waiting = nullptr;
-  const Wave* ended = nullptr;
+AccessLog* Workgroup::access_log() {
+  if (races_ == nullptr) return nullptr;
+  if (access_log_.lanes.size() + access_log_.events.size() > kMaxLogged) races_->drain(access_log_);
+  return &access_log_;
+}
+
+void Workgroup::tell_monitors_of_barrier() {
+  AccessLog::Barrier barrier;
   for (const auto& wave : waves()) {
     lds_monitor_.settle(*wave);
-    (wave->state == Wave::State::Ended ? ended : waiting) = wave.get();
+    barrier.waves[wave->index] = {wave->waits.vector_memory.issued(), wave->waits.vector_memory.finished()};
   }
   lds_monitor_.begin_phase();
-  if (waiting != nullptr && ended != nullptr && is_new(*waiting, Verdict::Hazard, FaultKind::Race)) {
-    report(*waiting, Verdict::Hazard, FaultKind::Race,
-           fmt::format("wave {} ended without reaching this barrier", ended->index));
-  }
+  if (AccessLog* log = access_log()) log->events.emplace_back(barrier);
 }
 
 // As on hardware, a barrier waits only for the waves that have not ended.
 bool Workgroup::release_barrier() {
-  if (lds_monitor() != nullptr) check_barrier();
+  if (lds_monitor() != nullptr) tell_monitors_of_barrier();
   bool released = false;
   for (const auto& wave : waves()) {
     if (wave->state != Wave::State::AtBarrier) continue;
     wave->state = Wave::State::Running;
+    wave->waits.barrier_at = wave->waits.clock;
     released = true;
   }
   return released;
@@ -180,6 +187,8 @@ bool Workgroup::run(const Dim3& id, uint64_t order) {
   start_lds();
   for (int index = 0; index < dispatch_->waves(); ++index) start_wave(*waves_[index], index);
   running_ = waves_[0].get();
+  access_log_ = {order, id};
+  bool is_stopped = false;
   try {
     const HostFloatMode mode(running_->flushes_fp32);
     do {
@@ -187,15 +196,28 @@ bool Workgroup::run(const Dim3& id, uint64_t order) {
     } while (release_barrier());
   } catch (Stop& stop) {
     report(*running_, stop.verdict, stop.kind, std::move(stop.message));
-    return false;
+    is_stopped = true;
   }
+  if (races_ != nullptr) races_->hand_in(std::move(access_log_));
+  return !is_stopped;
+}
+
+bool Workgroup::is_tightest(const Wave& wave, Verdict verdict, FaultKind kind, Margin margin) {
+  const uint64_t key =
+      uint64_t{wave.current->address} << 16 | static_cast<uint64_t>(verdict) << 8 | static_cast<uint64_t>(kind);
+  int64_t& least = reported_.try_emplace(key, INT64_MAX).first->second;
+  if (margin.slots >= least) return false;
+  least = margin.slots;
   return true;
 }
 
-bool Workgroup::is_new(const Wave& wave, Verdict verdict, FaultKind kind) {
-  return reported_
-      .insert(uint64_t{wave.current->address} << 16 | static_cast<uint64_t>(verdict) << 8 | static_cast<uint64_t>(kind))
-      .second;
+void Workgroup::report(const Wave& wave, Verdict verdict, FaultKind kind, const std::string& message, Margin margin,
+                       uint32_t other_address) {
+  report(wave, verdict, kind,
+         fmt::format("{}; the margin is {} since {:#x}: {}", message, margin.describe(), other_address,
+                     dispatch_->code->disassemble(other_address)));
+  observations_.back().diagnostic.other_address = other_address;
+  observations_.back().diagnostic.margin = margin.slots;
 }
 
 void Workgroup::report(const Wave& wave, Verdict verdict, FaultKind kind, std::string message,

@@ -6,24 +6,22 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <unordered_set>
+#include <unordered_map>
 #include <vector>
 
 #include "attest/kernels/executor/dispatch.hpp"
+#include "attest/kernels/executor/observation.hpp"
+#include "attest/kernels/executor/sanitizers/access_log.hpp"
 #include "attest/kernels/executor/sanitizers/lds_monitor.hpp"
 #include "attest/kernels/executor/wave.hpp"
 
 namespace attest::executor {
 
-// A diagnostic with the place of its workgroup in the launch's order.
-struct Observation {
-  uint64_t order = 0;
-  Diagnostic diagnostic;
-};
+class MemoryRaces;
 
 class Workgroup {
  public:
-  void begin_launch(const Dispatch& dispatch);
+  void begin_launch(const Dispatch& dispatch, MemoryRaces* races);  // null unless they are looked for
   // False if the launch cannot go on. `order` must grow from call to call.
   bool run(const Dim3& id, uint64_t order);
 
@@ -35,12 +33,18 @@ class Workgroup {
   const Dim3& id() const { return id_; }
   std::span<std::byte> lds() { return std::as_writable_bytes(std::span(lds_)); }
   LdsMonitor* lds_monitor() { return dispatch_->options->sanitize ? &lds_monitor_ : nullptr; }
+  AccessLog* access_log();  // null unless races are looked for
 
   // True once for each instruction, verdict and kind in a launch. Ask before composing a message.
-  bool is_new(const Wave& wave, Verdict verdict, FaultKind kind);
+  bool is_new(const Wave& wave, Verdict verdict, FaultKind kind) { return is_tightest(wave, verdict, kind, {}); }
+  // Also true each time that the margin is less than before.
+  bool is_tightest(const Wave& wave, Verdict verdict, FaultKind kind, Margin margin);
   // Blames the wave's current instruction. `address` is the device address involved, if any.
   void report(const Wave& wave, Verdict verdict, FaultKind kind, std::string message,
               std::optional<uint64_t> address = std::nullopt);
+  // For coming too soon after the instruction at `other_address`.
+  void report(const Wave& wave, Verdict verdict, FaultKind kind, const std::string& message, Margin margin,
+              uint32_t other_address);
 
  private:
   std::span<const std::unique_ptr<Wave>> waves() const { return std::span(waves_).first(dispatch_->waves()); }
@@ -52,7 +56,7 @@ class Workgroup {
   void run_fairly_to_barrier();
   void run_unfairly_to_barrier();
   bool release_barrier();
-  void check_barrier();
+  void tell_monitors_of_barrier();
 
   const Dispatch* dispatch_ = nullptr;
   Dim3 id_{};
@@ -61,10 +65,12 @@ class Workgroup {
   Wave* running_ = nullptr;
   std::vector<uint32_t> lds_;
   LdsMonitor lds_monitor_;
+  MemoryRaces* races_ = nullptr;
+  AccessLog access_log_;
   uint64_t shuffle_state_ = 0;
 
   std::vector<Observation> observations_;
-  std::unordered_set<uint64_t> reported_;
+  std::unordered_map<uint64_t, int64_t> reported_;  // with the least margin
   std::vector<uint8_t> blocks_run_;
   uint64_t instructions_ = 0;
 };

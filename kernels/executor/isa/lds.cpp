@@ -51,7 +51,7 @@ Row addresses_at(Wave& wave, const Instruction& instruction, uint32_t offset) {
 }
 
 void issue(Wave& wave, const Instruction& instruction) {
-  wave.waits.lds.push({&instruction, instruction.dst[0], wave.exec(), wave.executed});
+  wave.waits.lds.push({&instruction, instruction.dst[0], wave.exec(), wave.waits.clock});
 }
 
 void load_at(Wave& wave, const Row& addresses, Width width, Row* registers) {
@@ -98,27 +98,45 @@ template <int kStride>
 void store_two(Wave& wave, const Instruction& instruction) {
   issue(wave, instruction);
   const auto addresses = both_addresses<kStride>(wave, instruction);
-  for (int i = 0; i < 2; ++i) store_at(wave, addresses[i], Width::of(instruction), wave.rows(instruction.src[1 + i]));
+  const int stores = instruction.offset == instruction.offset1 ? 1 : 2;  // one address takes only the first data
+  for (int i = 0; i < stores; ++i)
+    store_at(wave, addresses[i], Width::of(instruction), wave.rows(instruction.src[1 + i]));
+}
+
+// The manual requires the alignment, and does not say what is read without it.
+void check_alignment(Wave& wave, const Row& addresses, uint32_t bytes) {
+  uint32_t any = 0;
+  for (const uint32_t address : addresses) any |= address;
+  if (any % bytes == 0 || !wave.group->is_new(wave, Verdict::Fail, FaultKind::OutOfBounds)) return;
+  const uint32_t stray = *std::ranges::find_if(addresses, [&](uint32_t address) { return address % bytes != 0; });
+  wave.group->report(
+      wave, Verdict::Fail, FaultKind::OutOfBounds,
+      fmt::format("a transposing read needs an address aligned to {} bytes, and has LDS byte {}", bytes, stray));
 }
 
 // Each sixteen lanes read a matrix of sixteen columns, row by row. Each then receives one column.
-template <class Element>
+template <int kBits>
 void load_transposed(Wave& wave, const Instruction& instruction) {
-  constexpr int kPerLane = 8 / sizeof(Element);
+  using Cell = std::conditional_t<kBits == 16, uint16_t, uint8_t>;
+  constexpr int kRows = 64 / kBits;
+  constexpr int kPerCell = 8 * sizeof(Cell) / kBits;
   if (wave.exec() != kAllLanes) stop_unmodelled("a transposing read with inactive lanes");
   issue(wave, instruction);
+  const Row addresses = addresses_at(wave, instruction, instruction.offset);
+  check_alignment(wave, addresses, 8);
   LaneBytes data;
-  read_lds(wave, addresses_at(wave, instruction, instruction.offset), kAllLanes, 8, data);
+  read_lds(wave, addresses, kAllLanes, 8, data);
   Row* registers = wave.rows(instruction.dst[0]);
   for (int first = 0; first < kLanes; first += 16) {
-    Element matrix[kPerLane][16];
+    Cell matrix[kRows][16 / kPerCell];
     for (int lane = 0; lane < 16; ++lane)
-      std::memcpy(&matrix[lane * kPerLane / 16][lane * kPerLane % 16], &data[first + lane], 8);
+      std::memcpy(&matrix[lane * kRows / 16][lane * kRows % 16 / kPerCell], &data[first + lane], 8);
     for (int dword = 0; dword < 2; ++dword) {
       for (int column = 0; column < 16; ++column) {
         uint32_t bits = 0;
-        for (int i = 0; i < kPerLane / 2; ++i) {
-          bits |= uint32_t{matrix[dword * kPerLane / 2 + i][column]} << (i * 8 * sizeof(Element));
+        for (int i = 0; i < kRows / 2; ++i) {
+          const uint32_t cell = matrix[dword * kRows / 2 + i][column / kPerCell];
+          bits |= (cell >> (column % kPerCell * kBits) & ((1U << kBits) - 1)) << (i * kBits);
         }
         registers[dword][first + column] = bits;
       }
@@ -189,7 +207,7 @@ void read_lds(Wave& wave, const Row& addresses, LaneMask lanes, uint32_t bytes, 
     });
   });
   LdsMonitor* monitor = wave.group->lds_monitor();
-  const LaneMask early = monitor != nullptr ? monitor->read(wave, addresses, inside, bytes) : 0;
+  const LaneMask early = monitor != nullptr ? monitor->read(wave, {addresses, inside, bytes}) : 0;
   if (wave.group->dispatch().probe->spoils_early_reads)
     for_each_lane(early, [&](int lane) { data[lane].fill(kGarbage); });
 }
@@ -198,7 +216,7 @@ void write_lds(Wave& wave, const Row& addresses, LaneMask lanes, uint32_t bytes,
   const LaneMask inside = lanes_in_range(wave, addresses, lanes, bytes, "writes");
   std::byte* lds = wave.group->lds().data();
   if (LdsMonitor* monitor = wave.group->lds_monitor()) {
-    monitor->write(wave, addresses, changing_lanes(lds, addresses, inside, bytes, data), bytes, how);
+    monitor->write(wave, {addresses, changing_lanes(lds, addresses, inside, bytes, data), bytes}, how);
   }
   with_constant_bytes(bytes, [&](auto size) {
     for_each_lane_unrolled(inside, [&](int lane) { std::memcpy(lds + addresses[lane], data[lane].data(), size); });
@@ -208,7 +226,7 @@ void write_lds(Wave& wave, const Row& addresses, LaneMask lanes, uint32_t bytes,
 void update_lds(Wave& wave, const Row& addresses, LaneMask lanes, const AtomicOperation& operation, LaneBytes& data) {
   const LaneMask inside = lanes_in_range(wave, addresses, lanes, operation.bytes, "updates");
   if (LdsMonitor* monitor = wave.group->lds_monitor())
-    monitor->write(wave, addresses, inside, operation.bytes, LdsWrite::Atomic);
+    monitor->write(wave, {addresses, inside, operation.bytes}, LdsWrite::Atomic);
   for_each_lane(inside, [&](int lane) { operation.apply(&wave.group->lds()[addresses[lane]], data[lane]); });
   for_each_lane(lanes & ~inside, [&](int lane) { data[lane] = {}; });
 }
@@ -234,8 +252,9 @@ void add_lds_opcodes(OpcodeTable& table) {
       add("write2st64_b" + bits, store_two<64>, 3, {bytes});
     }
   }
-  add("read_b64_tr_b16", load_transposed<uint16_t>, 1, {8});
-  add("read_b64_tr_b8", load_transposed<uint8_t>, 1, {8});
+  add("read_b64_tr_b16", load_transposed<16>, 1, {8});
+  add("read_b64_tr_b8", load_transposed<8>, 1, {8});
+  add("read_b64_tr_b4", load_transposed<4>, 1, {8});
   add("bpermute_b32", backward_permute, 2);
   add("permute_b32", forward_permute, 2);
   add("swizzle_b32", swizzle, 1);

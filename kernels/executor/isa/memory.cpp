@@ -5,7 +5,7 @@
 #include "attest/kernels/executor/isa/addressing.hpp"
 #include "attest/kernels/executor/isa/lds.hpp"
 #include "attest/kernels/executor/isa/opcodes.hpp"
-#include "attest/kernels/executor/observer.hpp"
+#include "attest/kernels/executor/isa/watched_access.hpp"
 #include "attest/kernels/executor/workgroup.hpp"
 
 namespace attest::executor {
@@ -15,8 +15,9 @@ void scalar_load(Wave& wave, const Instruction& instruction) {
   const Operand& offset = instruction.src[1];
   const uint64_t distance = offset.is_register() ? wave.read32(offset) : wave.read64(offset);
   const uint64_t address = (wave.read64(instruction.src[0]) + distance + int64_t{instruction.offset}) & ~uint64_t{3};
+  watch_scalar_load(wave, address, instruction.dst[0].count);
   GlobalMemory(wave).read(address, &wave.s[instruction.dst[0].index], 4 * instruction.dst[0].count);
-  wave.waits.add_scalar_load(instruction, wave.executed);
+  wave.waits.add_unordered(instruction, kAllLanes, Counter::Lgkm);
 }
 
 void scalar_buffer_load(Wave& wave, const Instruction& instruction) {
@@ -27,9 +28,11 @@ void scalar_buffer_load(Wave& wave, const Instruction& instruction) {
   for (int i = 0; i < instruction.dst[0].count; ++i, offset += 4) {
     uint32_t& word = wave.s[instruction.dst[0].index + i];
     word = 0;
-    if (offset < size) memory.read(resource.base + offset, &word, 4);
+    if (offset >= size) continue;
+    watch_scalar_load(wave, resource.base + offset, 1);
+    memory.read(resource.base + offset, &word, 4);
   }
-  wave.waits.add_scalar_load(instruction, wave.executed);
+  wave.waits.add_unordered(instruction, kAllLanes, Counter::Lgkm);
 }
 
 // Resolves the addresses, and counts the instruction as pending.
@@ -41,8 +44,13 @@ void issue(Wave& wave, const Instruction& instruction, const Addressing& family,
   }
   family.resolve(wave, instruction, operands, at);
   const LaneMask others = wave.exec() & ~at.shared;
-  if (at.shared == 0 || others != 0) wave.waits.vector_memory.push({&instruction, destination, others, wave.executed});
-  if (at.shared != 0) wave.waits.lds.push({&instruction, destination, at.shared, wave.executed});
+  if (at.shared == 0 || others != 0)
+    wave.waits.vector_memory.push({&instruction, destination, others, wave.waits.clock});
+  if (at.shared != 0) wave.waits.lds.push({&instruction, destination, at.shared, wave.waits.clock});
+  if (&family != &kFlatAddressing || !destination.is_vector()) return;
+  // It is not done until both counters say so, and on the one that moves no data it keeps no order.
+  if (others != 0) wave.waits.add_unordered(instruction, others, Counter::Lgkm);
+  if (at.shared != 0) wave.waits.add_unordered(instruction, at.shared, Counter::Vm);
 }
 
 Row low_halves(const LaneAddresses& at) {
@@ -67,6 +75,7 @@ void for_each_stack(Wave& wave, const LaneAddresses& at, uint32_t bytes, Visit v
 }
 
 void gather(Wave& wave, const LaneAddresses& at, uint32_t bytes, LaneBytes& data) {
+  watch_load(wave, at, bytes);
   if (at.shared != 0) {
     read_lds(wave, low_halves(at), at.shared, bytes, data);
   } else if (at.global != kAllLanes || bytes < 4) {
@@ -82,8 +91,9 @@ void gather(Wave& wave, const LaneAddresses& at, uint32_t bytes, LaneBytes& data
 
 // Each lane's bytes go to M0 plus the instruction's offset plus the lane's own slot.
 void deliver_to_lds(Wave& wave, const Instruction& instruction, uint32_t bytes, const LaneBytes& data) {
-  constexpr uint32_t kLdsAddressMask = 0x3FFFF;
-  const uint32_t start = (wave.s[kM0] & kLdsAddressMask) + instruction.offset;
+  // The global forms take M0[17:2] on both architectures.
+  const uint32_t mask = instruction.has(kToLds) ? (1U << architecture(wave.arch).lds_load_address_bits) - 1 : 0x3FFFC;
+  const uint32_t start = (wave.s[kM0] & mask) + instruction.offset;
   const uint32_t slot = bytes > 4 ? 16 : 4;
   Row addresses;
   ATTEST_EACH_LANE(lane) addresses[lane] = start + slot * lane;
@@ -104,15 +114,8 @@ void load(Wave& wave, const Instruction& instruction) {
   }
 }
 
-void announce_writes(Wave& wave, const LaneAddresses& at, uint32_t bytes) {
-  Observer* observer = wave.group->dispatch().observer;
-  if (observer == nullptr) return;
-  for_each_lane(at.global, [&](int lane) { observer->writes(wave, lane, at.address[lane], bytes); });
-  for_each_lane(at.partial, [&](int lane) { observer->writes(wave, lane, at.address[lane], at.bytes_in_range[lane]); });
-}
-
 void scatter(Wave& wave, const LaneAddresses& at, uint32_t bytes, const LaneBytes& data) {
-  announce_writes(wave, at, bytes);
+  watch_store(wave, at, bytes, data);
   GlobalMemory memory(wave);
   with_constant_bytes(bytes, [&](auto size) {
     for_each_lane(at.global, [&](int lane) { memory.write(at.address[lane], &data[lane], size); });
@@ -133,7 +136,7 @@ void store(Wave& wave, const Instruction& instruction) {
 }
 
 void update_all(Wave& wave, const LaneAddresses& at, const AtomicOperation& operation, LaneBytes& data) {
-  announce_writes(wave, at, operation.bytes);
+  watch_update(wave, at, operation, data);
   const KeepDenormals mode(wave.flushes_fp32);
   GlobalMemory memory(wave);
   for_each_lane(at.global, [&](int lane) {
@@ -176,7 +179,7 @@ template <const Addressing& kFamily>
 void add_family(OpcodeTable& table) {
   const auto add = [&](const std::string& name, Handler::Function run, int data_operands, Width width) -> Opcode& {
     return add_opcode(table, kFamily.prefix + name, Unit::VectorMemory, Handler::same(run),
-                      kFamily.address_operands + data_operands, kFamily.modifiers | kOffset | kSc0 | kCache,
+                      kFamily.address_operands + data_operands, kFamily.modifiers | kOffset | kSc0 | kSc1 | kCache,
                       width.parameter());
   };
   for (const auto& [name, width] : kLoads) {
@@ -208,7 +211,7 @@ void add_memory_opcodes(OpcodeTable& table) {
   add_family<kFlatAddressing>(table);
   add_family<kScratchAddressing>(table);
   for (const char* name : {"buffer_wbl2", "buffer_inv"}) {
-    add_opcode(table, name, Unit::VectorMemory, Handler::same(control_cache), 0, kSc0 | kCache);
+    add_opcode(table, name, Unit::VectorMemory, Handler::same(control_cache), 0, kSc0 | kSc1 | kCache);
   }
 }
 

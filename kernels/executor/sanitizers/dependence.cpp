@@ -6,6 +6,7 @@
 #include <array>
 
 #include "attest/kernels/executor/sanitizers/lds_monitor.hpp"
+#include "attest/kernels/executor/sanitizers/memory_races.hpp"
 
 namespace attest::executor {
 namespace {
@@ -46,6 +47,13 @@ std::optional<uint64_t> first_difference(const SparseBuffer& a, const SparseBuff
   return std::nullopt;
 }
 
+uint32_t dword_around(const SparseBuffer& buffer, uint64_t offset) {
+  uint32_t value = 0;
+  const uint64_t first = offset / 4 * 4;
+  buffer.read(first, std::as_writable_bytes(std::span(&value, 1)).first(std::min<uint64_t>(4, buffer.size() - first)));
+  return value;
+}
+
 }  // namespace
 
 DependenceCheck::DependenceCheck(std::span<const Binding> bindings, Rerun rerun)
@@ -70,6 +78,7 @@ DependenceCheck::Outcome DependenceCheck::run(const Probe& probe) const {
       outcome.first_change = {bindings[i].id, *offset};
     }
   }
+  outcome.buffers = std::move(copies);
   return outcome;
 }
 
@@ -124,7 +133,29 @@ void DependenceCheck::judge_early_reads(std::vector<Diagnostic>& diagnostics) co
   }
 }
 
-void DependenceCheck::judge(std::vector<Diagnostic>& diagnostics) const {
+// Sums of floats and races in LDS change outputs too. Beside them, only the bytes that were raced for are evidence.
+void DependenceCheck::judge_memory_races(std::vector<Diagnostic>& diagnostics, bool has_float_sums) const {
+  if (std::ranges::none_of(diagnostics, is_memory_race)) return;
+  const Outcome reversed = run({.reverses_order = true});
+  if (!reversed.first_change) return;
+  const bool has_other_suspects =
+      has_float_sums || std::ranges::any_of(diagnostics, [](const Diagnostic& found) {
+        return nature_of(found.kind) == Nature::Timing && found.kind != FaultKind::WaitState && !is_memory_race(found);
+      });
+  for (Diagnostic& found : diagnostics) {
+    if (!is_memory_race(found)) continue;
+    const size_t raced = std::ranges::find(bindings_, *found.buffer, &Binding::id) - bindings_.begin();
+    const bool has_changed =
+        is_output(bindings_[raced]) && dword_around(*bindings_[raced].bytes, found.byte_offset) !=
+                                           dword_around(reversed.buffers[raced], found.byte_offset);
+    if (has_other_suspects && !has_changed) continue;
+    found.verdict = Verdict::Fail;
+    found.message += "; an output changes when waves and workgroups run in the reverse order";
+  }
+}
+
+void DependenceCheck::judge(std::vector<Diagnostic>& diagnostics, bool has_float_sums) const {
+  judge_memory_races(diagnostics, has_float_sums);
   judge_early_reads(diagnostics);
   const auto change = run({.altered_cells = cells()}).first_change;
   // Workgroups that race on device memory change the outputs with no help from garbage.

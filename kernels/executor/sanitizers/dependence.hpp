@@ -20,17 +20,19 @@ class DependenceCheck {
   DependenceCheck(std::span<const Binding> bindings, Rerun rerun);
 
   // After a run that finished. Adds to its diagnostics, and raises those hazards that prove to matter.
-  void judge(std::vector<Diagnostic>& diagnostics) const;
+  void judge(std::vector<Diagnostic>& diagnostics, bool has_float_sums) const;
 
  private:
   struct Outcome {
     std::optional<Probe::Byte> first_change;  // in an output, against the real run
     RunReport report;
+    std::vector<SparseBuffer> buffers;  // the writable ones
   };
 
   uint32_t cells() const { return Probe::kFirstBinding + bindings_.size(); }
   Outcome run(const Probe& probe) const;
   void judge_early_reads(std::vector<Diagnostic>& diagnostics) const;
+  void judge_memory_races(std::vector<Diagnostic>& diagnostics, bool has_float_sums) const;
   Diagnostic trace_garbage(Probe::Byte changed) const;
   std::string name_of_cell(uint32_t cell) const;
 

@@ -29,7 +29,8 @@ struct Probe {
   };
 
   uint32_t altered_cells = 0;       // so many, from the first, hold the other garbage
-  bool spoils_early_reads = false;  // LDS whose load is pending reads as garbage
+  bool spoils_early_reads = false;  // LDS whose load cannot have arrived reads as garbage
+  bool reverses_order = false;      // of the waves and the workgroups
   std::optional<Byte> watched;      // stores to it are reported as Uninitialised
 
   uint32_t garbage(uint32_t cell) const { return cell < altered_cells ? kOtherGarbage : kGarbage; }

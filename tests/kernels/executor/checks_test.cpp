@@ -1,100 +1,9 @@
 // Each check fires on a planted fault, and is quiet on the same kernel without it.
-#include <fmt/core.h>
-
 #include "attest/reference/layout.hpp"
-#include "kernels/executor/bench.hpp"
+#include "kernels/executor/scenarios.hpp"
 
 namespace attest::executor {
 namespace {
-
-struct Scenario {
-  std::string body;
-  std::string found;    // as summary() puts it
-  std::string message;  // part of one
-};
-
-void check(const std::vector<Scenario>& scenarios, void (*prepare)(Bench&) = nullptr) {
-  std::vector<std::string> bodies;
-  bodies.reserve(scenarios.size());
-  for (const Scenario& scenario : scenarios) bodies.push_back(scenario.body);
-  const auto code = assemble(Arch::Gfx950, bodies);
-  for (size_t i = 0; i < scenarios.size(); ++i) {
-    Bench bench(Arch::Gfx950);
-    if (prepare != nullptr) prepare(bench);
-    const RunReport report = bench.run(code, i);
-    EXPECT_EQ(summary(report), scenarios[i].found) << bodies[i] << "\n" << details(report);
-    EXPECT_NE(details(report).find(scenarios[i].message), std::string::npos) << bodies[i] << "\n" << details(report);
-  }
-}
-
-void sanitize(Bench& bench) { bench.options.sanitize = true; }
-
-void sanitize_two_waves(Bench& bench) {
-  sanitize(bench);
-  bench.launch.block[0] = 128;
-}
-
-std::string times(int count, const std::string& instruction) {
-  return fmt::format(".rept {}; {}; .endr;", count, instruction);
-}
-
-constexpr const char* kMissingWait = "fail missing-wait";
-
-TEST(ExecutorWaits, VectorMemoryFinishesInOrder) {
-  const std::string load = "global_load_dword v1, v[42:43], off;";
-  const std::string other = "global_load_dword v2, v[42:43], off";
-  const std::string use = ";v_mov_b32 v3, v1";
-  check({
-      {load + use, kMissingWait, "global_load_dword v1"},
-      {load + "s_nop 0; s_nop 0" + use, kMissingWait, "issued 3 instructions earlier"},
-      {load + "s_waitcnt vmcnt(0)" + use, ""},
-      {load + "s_waitcnt lgkmcnt(0) expcnt(0)" + use, kMissingWait},
-      {load + other + "; s_waitcnt vmcnt(1)" + use, ""},
-      {other + ";" + load + "s_waitcnt vmcnt(1)" + use, kMissingWait},
-      {load + "global_store_dword v[42:43], v0, off; s_waitcnt vmcnt(1)" + use, ""},
-      {load + times(20, other) + "s_waitcnt vmcnt(20)" + use, ""},
-      {load + times(20, other) + "s_waitcnt vmcnt(21)" + use, kMissingWait},
-      {load + times(70, other) + use, kMissingWait},
-      {"global_load_dwordx4 a[4:7], v[42:43], off; v_mfma_f32_32x32x8_f16 v[0:15], a[6:7], a[0:1], 0", kMissingWait},
-      {"global_load_dwordx4 a[4:7], v[42:43], off; v_mfma_f32_32x32x8_f16 v[0:15], a[2:3], a[0:1], 0", ""},
-      {"buffer_atomic_add v1, v41, s[24:27], 0 offen sc0" + use, kMissingWait},
-      {"buffer_atomic_add v1, v41, s[24:27], 0 offen" + use, ""},
-      {"s_mov_b64 exec, 1;" + load + "s_mov_b64 exec, 2" + use, ""},
-  });
-}
-
-TEST(ExecutorWaits, LdsFinishesInOrderAndScalarLoadsInAny) {
-  const std::string read = "ds_read_b32 v1, v41;";
-  const std::string write = "ds_write_b32 v41, v0";
-  const std::string scalar = "s_load_dword s1, s[20:21], 0;";
-  const std::string use = ";v_mov_b32 v3, v1";
-  const std::string shared = "s_mov_b64 s[2:3], src_shared_base; v_mov_b32 v4, 0; v_mov_b32 v5, s3;";
-  check({
-      {read + "s_waitcnt vmcnt(0)" + use, kMissingWait},
-      {read + write + "; s_waitcnt lgkmcnt(1)" + use, ""},
-      {read + scalar + "s_waitcnt lgkmcnt(1)" + use, kMissingWait},
-      {scalar + read + "s_waitcnt lgkmcnt(1); s_mov_b32 s2, s1", kMissingWait},
-      {scalar + read + "s_waitcnt lgkmcnt(0); s_mov_b32 s2, s1", ""},
-      {"s_load_dwordx2 vcc, s[20:21], 0; s_cbranch_vccz 0", kMissingWait},
-      {read + times(24, write) + use, kMissingWait},  // though the counter cannot hold so many
-      {read + times(24, write) + "s_waitcnt lgkmcnt(14)" + use, ""},
-      {"ds_bpermute_b32 v1, v41, v0" + use, kMissingWait},
-      {"flat_load_dword v1, v[42:43]; s_waitcnt vmcnt(0)" + use, ""},
-      {"flat_load_dword v1, v[42:43]; s_waitcnt lgkmcnt(0)" + use, kMissingWait},
-      {shared + "flat_load_dword v1, v[4:5]; s_waitcnt lgkmcnt(0)" + use, ""},
-      {shared + "flat_load_dword v1, v[4:5]; s_waitcnt vmcnt(0)" + use, kMissingWait},
-  });
-}
-
-TEST(ExecutorWaits, OverwritingAPendingRegisterIsAHazard) {
-  const std::string load = "global_load_dword v1, v[42:43], off;";
-  check({
-      {load + "v_mov_b32 v1, 0", "hazard missing-wait", "overwritten"},
-      {load + "ds_read_b32 v1, v41", "hazard missing-wait"},
-      {load + load, ""},
-      {times(2, "s_load_dword s1, s[20:21], 0"), "hazard missing-wait"},
-  });
-}
 
 TEST(ExecutorBounds, EveryKindOfAccessIsChecked) {
   const std::string at = "v_mov_b32 v1, ";
@@ -117,6 +26,9 @@ TEST(ExecutorBounds, EveryKindOfAccessIsChecked) {
       {"scratch_store_dword off, v0, off offset:61", "fail out-of-bounds", "private memory"},
       {at + "8956; ds_read_b32 v2, v1", ""},  // 8 KiB are allocated as seven granules
       {at + "8957; ds_read_b32 v2, v1", "hazard out-of-bounds", "LDS"},
+      {at + "8; ds_read_b64_tr_b16 v[2:3], v1", ""},
+      {at + "8; ds_read_b64_tr_b16 v[2:3], v1 offset:4", "fail out-of-bounds",
+       "aligned to 8 bytes, and has LDS byte 12"},
       {at + "0; global_store_dword v1, v0, s[0:1]", "fail stray-write", "the argument block"},
   });
 }
@@ -179,8 +91,6 @@ TEST(ExecutorStops, WhatIsNotModelledIsNamedWhenItRuns) {
   EXPECT_EQ(details(Bench().run(rounding)), ": the executor does not model this kernel's float_round_mode_32\n");
 }
 
-constexpr const char* kStore = "; s_waitcnt 0; global_store_dword v41, v1, s[22:23]";
-
 TEST(ExecutorSanitizers, UndefinedDataMustNotReachAnOutput) {
   const std::string store = kStore;
   const char* found = "fail uninitialised";
@@ -204,48 +114,6 @@ TEST(ExecutorSanitizers, UndefinedDataMustNotReachAnOutput) {
       },
       sanitize);
   check({{"v_add_f32 v1, 1.0, v9" + store, ""}});
-}
-
-TEST(ExecutorSanitizers, LdsAccessesOfTwoWavesNeedAWaitAndABarrier) {
-  const std::string write = "v_xor_b32 v2, 1024, v41; ds_write_b32 v41, v40;";
-  const std::string sync = "s_waitcnt 0; s_barrier;";
-  const std::string read = "ds_read_b32 v1, v2;";
-  const std::string halves = "v_and_b32 v2, 1023, v41; v_lshrrev_b32 v3, 6, v40; v_lshl_add_u32 v3, v3, 1, v2;";
-  const char* race = "hazard race";
-  check(
-      {
-          {write + sync + read, ""},
-          {write + "s_waitcnt 0;" + read, race, "no barrier"},
-          {write + "s_barrier;" + read, race, "without waiting"},
-          {write + "ds_read_b32 v1, v41", ""},
-          {write + sync + read + "ds_write_b32 v41, v41", race, "read it"},
-          {write + sync + read + sync + "ds_write_b32 v41, v41", ""},
-          {halves + "ds_write_b32 v2, v40", race, "writes LDS"},
-          {halves + "ds_write_b32 v2, v2", ""},  // both write the same values
-          {halves + "ds_write_b16 v3, v40; ds_read_u16 v1, v3", ""},
-          {halves + "ds_add_u32 v2, v40", ""},
-          {halves + "ds_add_u32 v2, v40; ds_read_b32 v1, v2", race},
-          {"v_cmp_gt_u32 vcc, 64, v40; s_cbranch_vccz 1; s_barrier", race,
-           "wave 1 ended without reaching this barrier"},
-      },
-      sanitize_two_waves);
-}
-
-TEST(ExecutorSanitizers, ALoadIntoLdsMustBeAwaitedByTheWaveThatIssuedIt) {
-  const std::string load =
-      "v_readfirstlane_b32 s1, v41; s_mov_b32 m0, s1; buffer_load_dwordx4 v41, s[24:27], 0 offen lds;"
-      "v_xor_b32 v2, 1024, v41;";
-  const std::string own = "ds_read_b32 v1, v41";
-  const std::string other = "ds_read_b32 v1, v2";
-  check(
-      {
-          {load + "s_waitcnt vmcnt(0);" + own + kStore, ""},
-          {load + "s_waitcnt lgkmcnt(0);" + own + kStore, kMissingWait, "buffer_load_dwordx4"},
-          {load + own, "hazard missing-wait"},
-          {load + "s_waitcnt vmcnt(0); s_barrier;" + other + kStore, ""},
-          {load + "s_barrier; s_waitcnt vmcnt(0);" + other + kStore, kMissingWait},
-      },
-      sanitize_two_waves);
 }
 
 TEST(ExecutorSanitizers, TheGapsOfATensorAreNotToBeWritten) {
