@@ -14,7 +14,6 @@ constexpr uint32_t kSwaps = 1 << 25;    // the first source is written too
 constexpr uint32_t kNarrows = 1 << 26;  // converts to fp8, bf8 or fp4, into a part of the destination
 constexpr uint32_t kBuffer = 1 << 27;
 constexpr uint32_t kStores = 1 << 28;
-constexpr uint32_t kLoadsToLds = 1 << 29;
 
 constexpr int kModeRegister = 1;
 constexpr int kVskipBit = 28;
@@ -37,11 +36,10 @@ uint32_t valu_classes(Text name) {
   const bool transcendental =
       starts_with_any(name, {"v_exp_", "v_log_", "v_rcp_", "v_rsq_", "v_sqrt_", "v_sin_", "v_cos_"});
   // A conversion's name gives its result before its source.
-  const bool converts = name.starts_with("v_cvt_");
-  const bool to_fp4 = converts && contains(name, "_fp4_");
-  const bool to_fp8 = converts && (contains(name, "_fp8_") || contains(name, "_bf8_"));
+  const bool narrows =
+      name.starts_with("v_cvt_") && (contains(name, "_fp8_") || contains(name, "_bf8_") || contains(name, "_fp4_"));
   return (name.starts_with("v_dot") ? kDot : kPlainValu) | (transcendental ? kTranscendental : kNotTranscendental) |
-         when(to_fp8, kNarrows) | when(to_fp4, kNarrows | kShiftsResult) |
+         when(narrows, kNarrows) | when(contains(name, "_sr_pk_fp4_"), kShiftsResult) |
          when(name.starts_with("v_permlane"), kPermlane) | when(contains(name, "_swap_"), kSwaps) |
          when(starts_with_any(name, {"v_readlane", "v_readfirstlane"}), kReadLane) |
          when(name.starts_with("v_writelane"), kWriteLane) | when(name.starts_with("v_div_fmas"), kDivFmas) |
@@ -94,7 +92,7 @@ uint32_t classes_of(const Opcode& opcode) {
     case Unit::VectorMemory:
       return kVmem | when(contains(name, "buffer_"), kBuffer) |
              when(contains(name, "_store_") || contains(name, "_atomic_"), kStores) |
-             when(contains(name, "_load_lds_"), kLoadsToLds | kReadsM0Early);
+             when(contains(name, "_load_lds_"), kReadsM0Early);
     case Unit::Lds:
       return kDs | when(contains(name, "_addtid_"), kReadsM0Early);
     case Unit::ScalarMemory:
@@ -113,8 +111,7 @@ uint32_t classes_of(const Instruction& instruction, uint32_t opcode_classes) {
   if ((classes & kStores) != 0 && store_data(instruction, classes).count > 2) {
     classes |= (classes & kBuffer) != 0 && instruction.src[3].kind == Kind::Scalar ? kWideStoreSgprOffset : kWideStore;
   }
-  return classes | when(instruction.has(kToLds), kLoadsToLds) |
-         when((classes & kSetReg) != 0 && sets_vskip(instruction.immediate), kSetsVskip);
+  return classes | when((classes & kSetReg) != 0 && sets_vskip(instruction.immediate), kSetsVskip);
 }
 
 Registers registers_of(const Instruction& instruction, uint32_t classes, Role role) {
@@ -164,7 +161,6 @@ Registers registers_of(const Instruction& instruction, uint32_t classes, Role ro
       break;
     case Role::ScalarReads:
       add_sources();
-      if (is(kLoadsToLds)) add(scalar(kM0, 1));
       break;
     case Role::Constants:
       for (int i = 0; i < opcode.sources; ++i) {
