@@ -57,14 +57,16 @@ const Operand& store_data(const Instruction& instruction, uint32_t classes) {
 }
 
 bool shifts_result(const Instruction& instruction, uint32_t classes) {
-  if (instruction.dst_part != Part::Dword) return true;
+  // SDWA routes any part through its selector, whereas op_sel leaves the lowest where it is.
+  const Part part = instruction.dst_part;
+  if (part != Part::Dword) return instruction.has(kSdwa) || (part != Part::Byte0 && part != Part::Word0);
   if (instruction.op_sel == 0 || (instruction.opcode->modifiers & kPacked) != 0) return false;
   // A conversion picks its byte with two bits, whatever the number of its sources.
   return instruction.op_sel >> ((classes & kNarrows) != 0 ? 2 : instruction.opcode->sources) != 0;
 }
 
 bool keeps_part(const Instruction& instruction, uint32_t classes) {
-  if (instruction.has(kSdwa)) return instruction.dst_part != Part::Dword && instruction.dst_unused == Unused::Preserve;
+  if (instruction.dst_part != Part::Dword) return instruction.dst_unused == Unused::Preserve;
   return (classes & kShiftsResult) != 0 || instruction.opcode->is(kKeepsOtherHalf);
 }
 
