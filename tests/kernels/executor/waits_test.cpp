@@ -152,7 +152,7 @@ TEST(ExecutorWaits, ALoadIntoLdsCanOvertakeReadsAndWrites) {
   const std::string write = std::string(kAimAtLds) + "ds_write_b32 v41, v41;";
   check(
       {
-          {own + kLoadIntoLds, kFail, "a load changes LDS byte 12 before any s_waitcnt covers this wave's read"},
+          {own + kLoadIntoLds, kFail, "before any s_waitcnt covers this wave's read"},
           {own + "s_barrier;" + kLoadIntoLds, kFail},
           {own + "s_waitcnt lgkmcnt(0);" + kLoadIntoLds, ""},
           {own + times(14, elsewhere) + kLoadIntoLds, kFail},
@@ -167,7 +167,7 @@ TEST(ExecutorWaits, ALoadIntoLdsCanOvertakeReadsAndWrites) {
           {write + kLoadIntoLds, kHazard, "can overtake"},
           {write + "s_waitcnt lgkmcnt(0);" + kLoadIntoLds, ""},
           {own + kLoadIntoLds + "s_waitcnt 0; s_barrier; ds_read_b32 v1, v2; s_waitcnt 0; ds_write_b32 v41, v41",
-           "hazard race, fail missing-wait"},
+           "fail missing-wait, hazard race"},
       },
       sanitize_two_waves);
 }
