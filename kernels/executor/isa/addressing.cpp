@@ -9,8 +9,8 @@ constexpr Row kZeros{};
 
 bool present(const Operand& operand) { return operand.kind != Operand::Kind::None; }
 
-// A raw buffer checks each dword's offset, scalar part included: production kernels prefetch past the end and rely on
-// that. A structured buffer checks the index alone.
+// A raw buffer checks where each dword ends, scalar offset included: production kernels prefetch past the end and rely
+// on that. A structured buffer checks the index alone.
 void resolve_buffer(Wave& wave, const Instruction& instruction, const Operands& operands, LaneAddresses& out) {
   const BufferResource resource(wave, operands[1]);
   const uint64_t scalar_offset = wave.read32(operands[2]);
@@ -21,6 +21,7 @@ void resolve_buffer(Wave& wave, const Instruction& instruction, const Operands& 
   const uint64_t start = resource.base + scalar_offset;
   const uint32_t stride = resource.stride;
   ATTEST_EACH_LANE(lane) out.address[lane] = start + uint64_t{indices[lane]} * stride + (offsets[lane] + immediate);
+  if (!resource.is_bound) return;
 
   Row whole;
   if (indexed && stride != 0) {
@@ -29,15 +30,16 @@ void resolve_buffer(Wave& wave, const Instruction& instruction, const Operands& 
     return;
   }
   const uint32_t limit = resource.records - std::min<uint64_t>(scalar_offset, resource.records);
-  const uint32_t last_dword = 4 * (Width::of(instruction).dwords() - 1);
-  const uint32_t whole_limit = limit - std::min(last_dword, limit);
+  const uint32_t last_byte = Width::of(instruction).bytes - 1;
+  const uint32_t whole_limit = limit - std::min(last_byte, limit);
   ATTEST_EACH_LANE(lane) whole[lane] = offsets[lane] + immediate < whole_limit ? ~0U : 0;
   out.global = pack_mask(whole) & wave.exec();
+  if (instruction.opcode->is(kGlobalAtomic)) return;  // all or nothing
   for_each_lane(wave.exec() & ~out.global, [&](int lane) {
     const uint32_t offset = offsets[lane] + immediate;
-    if (offset >= limit) return;
+    if (offset >= limit || limit - offset < 4) return;
     out.partial |= lane_bit(lane);
-    out.bytes_in_range[lane] = (limit - offset + 3) / 4 * 4;
+    out.bytes_in_range[lane] = (limit - offset) / 4 * 4;
   });
 }
 
@@ -75,6 +77,7 @@ BufferResource::BufferResource(const Wave& wave, const Operand& operand) {
   base = words[0] | uint64_t{words[1] & 0xFFFF} << 32;
   stride = words[1] >> 16 & 0x3FFF;
   records = words[2];
+  is_bound = (words[3] >> 15 & 0xF) != 0;
 }
 
 const Addressing kBufferAddressing{"buffer_", 3, 0, kOffen | kIdxen, resolve_buffer};

@@ -36,6 +36,7 @@ struct BufferResource {
   uint64_t base;
   uint32_t stride;
   uint32_t records;
+  bool is_bound;  // its DATA_FORMAT is not 0. Scalar loads do not look
 };
 
 }  // namespace attest::executor

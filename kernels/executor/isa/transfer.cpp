@@ -61,6 +61,7 @@ U32 add_pairs(U32 a, U32 b) {
 
 constexpr auto kReplace = [](auto /*old*/, auto b) { return b; };
 constexpr auto kAdd = [](auto a, auto b) { return a + b; };
+constexpr auto kAddFlushed = [](float a, float b) { return flushed(a) + flushed(b); };
 constexpr auto kSubtract = [](auto a, auto b) { return a - b; };
 constexpr auto kMin = [](auto a, auto b) { return std::min(a, b); };
 constexpr auto kMax = [](auto a, auto b) { return std::max(a, b); };
@@ -95,7 +96,7 @@ constexpr AtomicOperation kAtomics[] = {
     atomic<U64>("xor_x2", "xor_b64", kXor),
     atomic<U32>("inc", "inc_u32", [](U32 a, U32 limit) { return a >= limit ? 0 : a + 1; }),
     atomic<U32>("dec", "dec_u32", [](U32 a, U32 limit) { return a == 0 || a > limit ? limit : a - 1; }),
-    atomic<float>("add_f32", "add_f32", kAdd, 0x7FFFFFFF),
+    {"add_f32", "add_f32", 4, false, apply<float, decltype(kAdd)>, 0x7FFFFFFF, apply<float, decltype(kAddFlushed)>},
     atomic<double>("add_f64", "add_f64", kAdd, 0x7FFFFFFFFFFFFFFF),
     atomic<float>("", "min_f32", kFloatMin),
     atomic<float>("", "max_f32", kFloatMax),

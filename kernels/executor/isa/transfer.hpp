@@ -52,6 +52,8 @@ struct AtomicOperation {
   // `lane` holds the operand, then the expected value, and receives the old value.
   void (*apply)(void* memory, LaneWords& lane);
   uint64_t magnitude_bits = 0;  // of the operand, if this is a floating-point addition
+  // Device memory has a rule of its own for denormals.
+  void (*apply_to_device)(void* memory, LaneWords& lane) = apply;
 
   bool adds_zero(const LaneWords& lane) const {
     return magnitude_bits != 0 && ((lane[0] | uint64_t{lane[1]} << 32) & magnitude_bits) == 0;
