@@ -139,7 +139,8 @@ void update_all(Wave& wave, const LaneAddresses& at, const AtomicOperation& oper
   for_each_lane(at.global, [&](int lane) {
     // Kernels add zeros for the rows that pad a tile. That changes no byte, so it is checked as a read.
     if (operation.adds_zero(data[lane])) return memory.read(at.address[lane], &data[lane], operation.bytes);
-    memory.update(at.address[lane], operation.bytes, [&](void* bytes) { operation.apply(bytes, data[lane]); });
+    memory.update(at.address[lane], operation.bytes,
+                  [&](void* bytes) { operation.apply_to_device(bytes, data[lane]); });
   });
   for_each_lane(~(at.global | at.shared), [&](int lane) { data[lane] = {}; });
   if (at.shared != 0) update_lds(wave, low_halves(at), at.shared, operation, data);
