@@ -64,7 +64,6 @@ std::string unmodelled_setting(const hsa::kernel_descriptor_t& descriptor) {
   if (field(mode, hsa::COMPUTE_PGM_RSRC1_FLOAT_ROUND_MODE_16_64) != 0) return "float_round_mode_16_64";
   if (field(mode, hsa::COMPUTE_PGM_RSRC1_FLOAT_DENORM_MODE_32) % 3 != 0) return "float_denorm_mode_32";
   if (field(mode, hsa::COMPUTE_PGM_RSRC1_FLOAT_DENORM_MODE_16_64) != 3) return "float_denorm_mode_16_64";
-  if (field(mode, hsa::COMPUTE_PGM_RSRC1_GFX9_PLUS_FP16_OVFL) != 0) return "fp16_overflow";
   if (field(descriptor.compute_pgm_rsrc2, hsa::COMPUTE_PGM_RSRC2_ENABLE_SGPR_WORKGROUP_INFO) != 0) {
     return "system_sgpr_workgroup_info";
   }
@@ -101,6 +100,7 @@ KernelInfo read_descriptor(const std::string& memory, uint64_t address) {
                                field(rsrc2, hsa::COMPUTE_PGM_RSRC2_ENABLE_SGPR_WORKGROUP_ID_Z) != 0};
   kernel.workitem_id_dimensions = std::min(field(rsrc2, hsa::COMPUTE_PGM_RSRC2_ENABLE_VGPR_WORKITEM_ID) + 1, 3U);
   kernel.flushes_fp32 = field(rsrc1, hsa::COMPUTE_PGM_RSRC1_FLOAT_DENORM_MODE_32) == 0;
+  kernel.saturates = field(rsrc1, hsa::COMPUTE_PGM_RSRC1_GFX9_PLUS_FP16_OVFL) != 0;
   kernel.clamps_nan_to_zero = field(rsrc1, hsa::COMPUTE_PGM_RSRC1_GFX6_GFX11_ENABLE_DX10_CLAMP) != 0;
   kernel.unmodelled = unmodelled_setting(descriptor);
   return kernel;

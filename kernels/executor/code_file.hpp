@@ -46,6 +46,7 @@ struct KernelInfo {
   std::vector<HiddenArgument> hidden_arguments;
 
   bool flushes_fp32 = false;
+  bool saturates = false;  // FP16_OVFL: an fp16 or fp8 result that overflows becomes the largest finite value
   bool clamps_nan_to_zero = false;
   std::string unmodelled;  // a setting that the executor lacks, if any
 };

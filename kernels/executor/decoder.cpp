@@ -100,7 +100,8 @@ constexpr ModifierSyntax kModifiers[] = {
      }},
     {"row_mask", kDpp, [](Instruction& i, Text value) { i.row_mask = integer(value); }},
     {"bank_mask", kDpp, [](Instruction& i, Text value) { i.bank_mask = integer(value); }},
-    {"bound_ctrl", kDpp, [](Instruction& i, Text /*value*/) { i.bound_ctrl = true; }},
+    {"bound_ctrl", kInactiveSource, [](Instruction& i, Text /*value*/) { i.bound_ctrl = true; }},
+    {"fi", kInactiveSource},
     {"quad_perm", kDpp, [](Instruction& i, Text value) { i.dpp_control = packed_list(value, 2); }},
     {"row_bcast", kDpp, [](Instruction& i, Text value) { i.dpp_control = value == "15" ? kRowBcast15 : kRowBcast31; }},
     {"row_shl", kDpp, set_dpp_row<kRowShl>},
@@ -130,6 +131,25 @@ void read_modifier(Text text, uint32_t first_word, Instruction& instruction) {
   }
 }
 
+// Two bits of OPSEL pick a byte, and one a word: the low two of the first source, the high two of the destination.
+// LLVM prints a different number of them from opcode to opcode, so they are taken from the encoding.
+void select_parts(uint32_t first_word, Instruction& instruction) {
+  const uint32_t op_sel = first_word >> 11 & 0xF;
+  const uint32_t used = instruction.opcode->parameter;
+  if ((op_sel & ~used) != 0) refuse("this op_sel of", instruction.opcode->name);
+  const auto selected = [&](int first_bit) {
+    const uint32_t bits = op_sel >> first_bit & 3;
+    if ((used >> first_bit & 3) == 0) return Part::Dword;
+    if ((used >> first_bit & 3) == 3) return static_cast<Part>(bits);
+    return bits == 0 ? Part::Word0 : Part::Word1;
+  };
+  instruction.src_part[0] = selected(0);
+  instruction.dst_part = selected(2);
+  instruction.dst_unused = Unused::Preserve;
+  instruction.op_sel = 0;
+  instruction.modifiers |= kOpSel;
+}
+
 // An opcode that saturates differently from a float has a table entry of its own, "NAME clamp".
 const Opcode& take_opcode(Statement& statement) {
   Text name = statement.mnemonic;
@@ -155,6 +175,13 @@ uint64_t float_constant(Text text, Type type) {
   if (type == Type::BF16) return encode(DataType::BFloat16, value, Rounding::TowardZero);
   if (rows_of(type) == 2 && type != Type::F32Pair) return std::bit_cast<uint64_t>(value);
   return std::bit_cast<uint32_t>(static_cast<float>(value));
+}
+
+// "gpr_idx(SRC0,DST)" as the bits of M0[15:12].
+uint64_t indexed_operands(Text text) {
+  uint64_t bits = 0;
+  for (const Text name : {"DST", "SRC2", "SRC1", "SRC0"}) bits = bits << 1 | (text.find(name) != Text::npos ? 1 : 0);
+  return bits;
 }
 
 // Inline integers print in decimal and fill 64 bits. Literals print in hex and hold 32.
@@ -228,6 +255,7 @@ Operand Decoder::read_source(Text text, int position, Instruction& instruction) 
     instruction.modifiers |= kSign;
   }
   strip(text, "lit(", ")");  // a literal that could have been inline
+  if (text.starts_with("gpr_idx(")) return constant(indexed_operands(text));
   if (looks_numeric(text) || text.starts_with("src_")) {
     return constant(constant_bits(text, instruction.opcode->types[position]));
   }
@@ -266,6 +294,7 @@ Instruction Decoder::decode(const Disassembly& disassembly) {
   if (opcode.name.starts_with("v_pk_")) instruction.op_sel_hi = 0b111;
   read_operands(statement, instruction);
   for (const Text modifier : statement.modifiers) read_modifier(modifier, disassembly.first_word, instruction);
+  if (opcode.is(kSelectsParts)) select_parts(disassembly.first_word, instruction);
   // A buffer atomic returns the old value in its data registers.
   if (opcode.is(kGlobalAtomic) && instruction.has(kSc0) && !instruction.dst[0].is_vector()) {
     instruction.dst[0] = instruction.src[0];

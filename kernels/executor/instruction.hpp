@@ -72,6 +72,7 @@ enum Modifier : uint32_t {
   kSc0 = 1 << 12,    // on an atomic: return the old value
   kCache = 1 << 13,  // other cache hints; memory is coherent here
   kAbid = 1 << 14,
+  kInactiveSource = 1 << 15,  // bound_ctrl and fi: what a lane takes from one that is switched off
 };
 
 // What the decoder and the checks need to know about an opcode.
@@ -86,6 +87,8 @@ enum Trait : uint32_t {
   kGlobalAtomic = 1 << 7,
   kKeepsDenormals = 1 << 8,  // whatever the fp32 mode
   kWritesHighHalf = 1 << 9,
+  kSelectsParts = 1 << 10,  // OPSEL picks bytes or words, with those of its bits that are set in the parameter
+  kFlagsNan = 1 << 11,      // the lane function flags a NaN, which its narrow result cannot hold
 };
 
 enum class Unit : uint8_t { Control, Scalar, Vector, CrossLane, Matrix, ScalarMemory, VectorMemory, Lds };
@@ -146,8 +149,9 @@ struct Instruction {
 // What a lane function may know besides its sources.
 struct LaneContext {
   uint32_t immediate;
-  bool high_half;  // op_sel of the destination
   Arch arch;
+  bool flushes_fp32;
+  bool saturates;
 };
 
 // What the lane function of a vector ALU opcode works on.

@@ -5,7 +5,9 @@
 #include <bit>
 #include <cstddef>
 #include <cstring>
+#include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "attest/kernels/executor/instruction.hpp"
@@ -35,6 +37,8 @@ struct Wave {
   std::array<uint32_t, kScalarRegisters> s;
   bool scc = false;
   bool flushes_fp32 = false;
+  bool saturates = false;      // see KernelInfo
+  bool indexes_vgprs = false;  // between s_set_gpr_idx_on and s_set_gpr_idx_off
   State state = State::Ended;
   HostLevel level = HostLevel::Baseline;
   Arch arch = Arch::Gfx942;
@@ -47,10 +51,15 @@ struct Wave {
   uint64_t executed = 0;
   Waits waits;
   std::vector<uint32_t> private_memory;  // lane after lane
+  // By instruction and index fields of M0. See isa/indexing.hpp.
+  std::map<std::pair<const Instruction*, uint32_t>, Instruction> indexed_forms;
 
   void reset_modes(const KernelInfo& kernel) {
     scc = false;
     flushes_fp32 = kernel.flushes_fp32;
+    saturates = kernel.saturates;
+    indexes_vgprs = false;
+    indexed_forms.clear();
   }
 
   LaneMask exec() const { return pair(&s[kExec]); }

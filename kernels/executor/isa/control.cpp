@@ -47,12 +47,29 @@ void call(Wave& wave, const Instruction& instruction) {
   get_program_counter(wave, instruction);
 }
 
-// Compilers switch fp32 denormals on around a division. No other field of any hardware register is modelled.
+// Compilers switch fp32 denormals on around a division, and saturation on before a conversion to fp8. The rest of
+// MODE's low byte may be written only with what it holds: rounding to nearest, and fp16 and fp64 denormals kept.
 void set_register(Wave& wave, const Instruction& instruction) {
-  constexpr uint32_t kFp32DenormalField = 1 | 4 << 6 | 1 << 11;  // hwreg(HW_REG_MODE, 4, 2)
-  const uint32_t mode = wave.read32(instruction.src[0]) & 3;
-  if (instruction.immediate != kFp32DenormalField || mode % 3 != 0) stop_unmodelled("this hardware register setting");
-  wave.flushes_fp32 = mode == 0;
+  constexpr uint32_t kModeRegister = 1;
+  constexpr uint32_t kFp32Denormals = 3 << 4;
+  constexpr uint32_t kOtherDenormals = 3 << 6;
+  constexpr uint32_t kFp16Overflow = 1 << 23;
+  const uint32_t id = instruction.immediate & 0x3F;
+  const uint32_t offset = instruction.immediate >> 6 & 0x1F;
+  const uint32_t size = (instruction.immediate >> 11) + 1;
+  const uint32_t field = ~0U >> (32 - size) << offset;
+  const uint32_t value = wave.read32(instruction.src[0]) << offset & field;
+  const uint32_t old =
+      kOtherDenormals | (wave.flushes_fp32 ? 0 : kFp32Denormals) | (wave.saturates ? kFp16Overflow : 0);
+  const uint32_t mode = (old & ~field) | value;
+  const uint32_t arithmetic = mode & ~kFp16Overflow;
+  if (id != kModeRegister || (field & ~(0xFF | kFp16Overflow)) != 0 ||
+      (arithmetic != kOtherDenormals && arithmetic != (kOtherDenormals | kFp32Denormals))) {
+    stop_unmodelled(fmt::format("the value {:#x} in {} bits from bit {} of hardware register {}", value >> offset, size,
+                                offset, id));
+  }
+  wave.saturates = (mode & kFp16Overflow) != 0;
+  wave.flushes_fp32 = (mode & kFp32Denormals) == 0;
   HostFloatMode::set(wave.flushes_fp32);
 }
 

@@ -41,7 +41,8 @@ void swap_registers(Wave& wave, const Instruction& instruction) {
   copy_lanes(second, &old, 1, wave.exec());
 }
 
-// The odd rows of the first register change places with the even rows of the second.
+// The odd rows of the first register change places with the even rows of the second. With every lane active,
+// bound_ctrl and fi change nothing.
 template <int kRowLanes>
 void swap_rows(Wave& wave, const Instruction& instruction) {
   if (wave.exec() != kAllLanes) stop_unmodelled(instruction.opcode->name + " with inactive lanes");
@@ -54,6 +55,7 @@ void swap_rows(Wave& wave, const Instruction& instruction) {
 
 // Unlike the other packed opcodes, each half of the result has one source.
 void move_pair(Wave& wave, const Instruction& instruction) {
+  if ((instruction.neg | instruction.neg_hi) != 0) stop_unmodelled("a negated source of v_pk_mov_b32");
   std::array<Row, 2> result;
   for (int half = 0; half < 2; ++half) {
     result[half] = *row_of(wave, instruction.src[half], instruction.op_sel >> half & 1, &result[half]);
@@ -68,8 +70,10 @@ void add_cross_lane_opcodes(OpcodeTable& table) {
   add_opcode(table, "v_readlane_b32", Unit::CrossLane, Handler::same(read_lane), 2);
   add_opcode(table, "v_writelane_b32", Unit::CrossLane, Handler::same(write_lane), 2);
   add_opcode(table, "v_swap_b32", Unit::CrossLane, Handler::same(swap_registers), 1).with(kAccumulates);
-  add_opcode(table, "v_permlane16_swap_b32", Unit::CrossLane, Handler::same(swap_rows<16>), 1).with(kAccumulates);
-  add_opcode(table, "v_permlane32_swap_b32", Unit::CrossLane, Handler::same(swap_rows<32>), 1).with(kAccumulates);
+  add_opcode(table, "v_permlane16_swap_b32", Unit::CrossLane, Handler::same(swap_rows<16>), 1, kInactiveSource)
+      .with(kAccumulates);
+  add_opcode(table, "v_permlane32_swap_b32", Unit::CrossLane, Handler::same(swap_rows<32>), 1, kInactiveSource)
+      .with(kAccumulates);
   add_opcode(table, "v_mbcnt_lo_u32_b32", Unit::Vector, Handler::same(count_lower_lanes), 2, 0, 0);
   add_opcode(table, "v_mbcnt_hi_u32_b32", Unit::Vector, Handler::same(count_lower_lanes), 2, 0, 32);
   add_opcode(table, "v_pk_mov_b32", Unit::Vector, Handler::same(move_pair), 2, kOpSel | kPacked)

@@ -36,6 +36,8 @@ ATTEST_INLINE float flushed(float value) {
   return float_of((bits & kInfinityBits) == 0 ? bits & kSignBit : bits);
 }
 
+ATTEST_INLINE float flushed_if(bool flushes, float value) { return flushes ? flushed(value) : value; }
+
 // The finite, non-negative values of a format narrower than fp32.
 template <int kMantissaBits, int kBias>
 struct Magnitude {
@@ -67,8 +69,11 @@ struct Half {
   static constexpr uint32_t kNanCode = 0x7E00;
   uint32_t bits;  // the upper 16 are ignored
 
-  ATTEST_INLINE static Half nearest(float value) {
-    const uint32_t code = std::min(Magnitude<10, 15>::encode(bits_of(value) & ~kSignBit), +kInfinityCode);
+  // Saturation leaves an infinity as it is.
+  ATTEST_INLINE static Half nearest(float value, bool saturates = false) {
+    const uint32_t magnitude = bits_of(value) & ~kSignBit;
+    const uint32_t overflow = kInfinityCode - (saturates && magnitude != kInfinityBits ? 1 : 0);
+    const uint32_t code = std::min(Magnitude<10, 15>::encode(magnitude), overflow);
     return {std::isnan(value) ? kNanCode : code | (bits_of(value) >> 16 & 0x8000)};
   }
   ATTEST_INLINE static Half toward_zero(float value) {
@@ -92,6 +97,11 @@ struct BFloat16 {
   ATTEST_INLINE float value() const { return float_of(bits << 16); }
 };
 
+template <class Narrow>
+ATTEST_INLINE uint32_t pack(Narrow low, Narrow high) {
+  return (low.bits & 0xFFFF) | high.bits << 16;
+}
+
 // fp8 has three mantissa bits and bf8 two. gfx942 has the FNUZ formats and gfx950 the OCP ones.
 template <int kMantissaBits, bool kFnuz>
 struct Float8 {
@@ -101,9 +111,9 @@ struct Float8 {
   static constexpr uint32_t kNanCode = kFnuz ? 0x80 : 0x7F;
   uint32_t bits;  // the upper 24 are ignored
 
-  // Overflow does not saturate.
-  ATTEST_INLINE static Float8 nearest(float value) {
-    const uint32_t code = std::min(Codes::encode(bits_of(value) & ~kSignBit), kLargest + 1);
+  // An infinity saturates too. Otherwise overflow gives infinity, or NaN in a format that has none.
+  ATTEST_INLINE static Float8 nearest(float value, bool saturates = false) {
+    const uint32_t code = std::min(Codes::encode(bits_of(value) & ~kSignBit), kLargest + (saturates ? 0 : 1));
     const uint32_t sign = kFnuz && code == 0 ? 0 : bits_of(value) >> 24 & 0x80;
     return {std::isnan(value) ? kNanCode : code | sign};
   }

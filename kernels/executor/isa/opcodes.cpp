@@ -20,8 +20,9 @@ const OpcodeTable& all_opcodes() {
   static const OpcodeTable table = [] {
     OpcodeTable all;
     for (const auto add :
-         {add_control_opcodes, add_scalar_opcodes, add_integer_opcodes, add_compare_opcodes, add_float_opcodes,
-          add_conversion_opcodes, add_cross_lane_opcodes, add_matrix_opcodes, add_memory_opcodes, add_lds_opcodes}) {
+         {add_control_opcodes, add_indexing_opcodes, add_scalar_opcodes, add_integer_opcodes, add_compare_opcodes,
+          add_float_opcodes, add_conversion_opcodes, add_scaled_conversion_opcodes, add_cross_lane_opcodes,
+          add_matrix_opcodes, add_memory_opcodes, add_lds_opcodes}) {
       add(all);
     }
     return all;

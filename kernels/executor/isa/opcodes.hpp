@@ -6,11 +6,13 @@
 namespace attest::executor {
 
 void add_control_opcodes(OpcodeTable& table);
+void add_indexing_opcodes(OpcodeTable& table);
 void add_scalar_opcodes(OpcodeTable& table);
 void add_integer_opcodes(OpcodeTable& table);
 void add_compare_opcodes(OpcodeTable& table);
 void add_float_opcodes(OpcodeTable& table);
 void add_conversion_opcodes(OpcodeTable& table);
+void add_scaled_conversion_opcodes(OpcodeTable& table);
 void add_cross_lane_opcodes(OpcodeTable& table);
 void add_matrix_opcodes(OpcodeTable& table);
 void add_memory_opcodes(OpcodeTable& table);

@@ -134,7 +134,7 @@ void add_ordering(ScalarAlu& alu, const std::string& type) {
     return std::min(a, b);
   });
   alu.add("s_max_" + type, [](T a, T b, bool& scc) {
-    scc = a > b;
+    scc = a >= b;
     return std::max(a, b);
   });
   const auto add_comparison = [&]<class Compare>(const std::string& predicate, Compare /*compare*/) {

@@ -107,8 +107,9 @@ void clamp_result(const Wave& wave, Type type, Row* result) {
 }
 
 // Moves a narrow result to its part of the register, and fills the rest.
-void place_result(const Instruction& instruction, bool high_half, const Row& old, Row& result) {
+void place_result(const Instruction& instruction, const Row& old, Row& result) {
   const Opcode& opcode = *instruction.opcode;
+  const bool high_half = has_lane(instruction.op_sel, opcode.sources) || opcode.is(kWritesHighHalf);
   Part part = instruction.dst_part;
   Unused unused = instruction.dst_unused;
   if (is_16_bit(opcode.result) && (high_half || opcode.is(kKeepsOtherHalf))) {
@@ -123,6 +124,10 @@ void place_result(const Instruction& instruction, bool high_half, const Row& old
   }
 }
 
+ATTEST_INLINE LaneContext context_of(const Wave& wave, const Instruction& instruction) {
+  return {instruction.immediate, wave.arch, wave.flushes_fp32, wave.saturates};
+}
+
 ATTEST_INLINE void call_lanes(const Wave& wave, const Opcode& opcode, const LaneRows& rows) {
   const KeepDenormals mode(opcode.is(kKeepsDenormals) && wave.flushes_fp32);
   opcode.lanes[wave.level](rows);
@@ -133,8 +138,7 @@ ATTEST_INLINE void run_vector(Wave& wave, const Instruction& instruction) {
   SpareRows spare;
   RowPair result;
   Row flags;
-  const bool high_half = has_lane(instruction.op_sel, opcode.sources) || opcode.is(kWritesHighHalf);
-  LaneRows rows{.dst = result.data(), .flags = &flags, .context = {instruction.immediate, high_half, wave.arch}};
+  LaneRows rows{.dst = result.data(), .flags = &flags, .context = context_of(wave, instruction)};
   LaneMask lanes = wave.exec();
 #pragma GCC unroll 4
   for (int i = 0; i < 4; ++i) {
@@ -152,8 +156,9 @@ ATTEST_INLINE void run_vector(Wave& wave, const Instruction& instruction) {
   if (in_place) rows.dst = wave.rows(destination);
   call_lanes(wave, opcode, rows);
   if (!in_place && destination.is_vector()) {
+    if (opcode.is(kFlagsNan) && (pack_mask(flags) & lanes) != 0) stop_unmodelled(opcode.name + " of a NaN");
     if (instruction.has(kClamp)) clamp_result(wave, opcode.result, result.data());
-    if (adjusted) place_result(instruction, high_half, *wave.rows(destination), result[0]);
+    if (adjusted) place_result(instruction, *wave.rows(destination), result[0]);
     copy_lanes(wave.rows(destination), result.data(), destination.count, lanes);
   }
 
@@ -181,7 +186,7 @@ ATTEST_INLINE void run_packed(Wave& wave, const Instruction& instruction) {
   std::array<Row, 3> spare;
   RowPair result;
   for (int half = 0; half < 2; ++half) {
-    LaneRows rows{.dst = &result[half]};
+    LaneRows rows{.dst = &result[half], .context = context_of(wave, instruction)};
     for (int i = 0; i < opcode.sources; ++i) rows.src[i] = read_packed_source(wave, instruction, i, half, &spare[i]);
     call_lanes(wave, opcode, rows);
     if (instruction.has(kClamp)) clamp_result(wave, opcode.result, &result[half]);
@@ -210,7 +215,8 @@ Opcode& apply_traits(Opcode& opcode, uint32_t traits) {
 
 Opcode& VectorAlu::add(std::string_view name, const LaneFunction& lanes, std::span<const Type> parameters, Type result,
                        uint32_t traits) {
-  Opcode& opcode = add_opcode(table_, name, Unit::Vector, Handler::compiled<run_vector>(), 0, kDpp | kSdwa);
+  Opcode& opcode =
+      add_opcode(table_, name, Unit::Vector, Handler::compiled<run_vector>(), 0, kDpp | kInactiveSource | kSdwa);
   opcode.lanes = lanes;
   opcode.result = result;
   if (is_float(result)) opcode.accepting(kClamp);

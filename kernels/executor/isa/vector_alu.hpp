@@ -22,6 +22,11 @@ struct Flagged {
   bool flag;
 };
 
+// A result that is yet to be rounded to fp16, where it overflows as the wave's mode says.
+struct ToHalf {
+  float value;
+};
+
 template <class T>
 inline constexpr Type kTypeOf = sizeof(T) == 2 ? Type::B16 : Type::B32;
 template <>
@@ -30,6 +35,8 @@ template <>
 inline constexpr Type kTypeOf<int64_t> = Type::I64;
 template <>
 inline constexpr Type kTypeOf<Half> = Type::F16;
+template <>
+inline constexpr Type kTypeOf<ToHalf> = Type::F16;
 template <>
 inline constexpr Type kTypeOf<BFloat16> = Type::BF16;
 template <>
@@ -62,6 +69,8 @@ ATTEST_INLINE void write_lane(const LaneRows& rows, int lane, T value) {
     (*rows.flags)[lane] = value ? ~0U : 0;
   } else if constexpr (std::is_floating_point_v<T>) {
     write_lane(rows, lane, bits_of(canonical(value)));
+  } else if constexpr (std::is_same_v<T, ToHalf>) {
+    write_lane(rows, lane, Half::nearest(value.value, rows.context.saturates));
   } else if constexpr (requires { value.flag; }) {
     write_lane(rows, lane, value.value);
     write_lane(rows, lane, value.flag);

@@ -5,11 +5,6 @@
 namespace attest::executor {
 namespace {
 
-template <class Narrow>
-ATTEST_INLINE U32 pack(Narrow low, Narrow high) {
-  return (low.bits & 0xFFFF) | high.bits << 16;
-}
-
 template <int kMantissaBits>
 ATTEST_INLINE float from_8_bits(U32 bits, Arch arch) {
   return architecture(arch).has_fnuz() ? Float8<kMantissaBits, true>{bits}.value()
@@ -17,9 +12,9 @@ ATTEST_INLINE float from_8_bits(U32 bits, Arch arch) {
 }
 
 template <int kMantissaBits>
-ATTEST_INLINE U32 to_8_bits(float value, Arch arch) {
-  return architecture(arch).has_fnuz() ? Float8<kMantissaBits, true>::nearest(value).bits
-                                       : Float8<kMantissaBits, false>::nearest(value).bits;
+ATTEST_INLINE U32 to_8_bits(float value, LaneContext how) {
+  return architecture(how.arch).has_fnuz() ? Float8<kMantissaBits, true>::nearest(value, how.saturates).bits
+                                           : Float8<kMantissaBits, false>::nearest(value, how.saturates).bits;
 }
 
 template <int kMantissaBits>
@@ -30,7 +25,7 @@ void add_8_bit(VectorAlu& alu, const std::string& type) {
                                                                   << 32;
   });
   const auto narrow = [](float a, float b, LaneContext how) -> U16 {
-    return to_8_bits<kMantissaBits>(a, how.arch) | to_8_bits<kMantissaBits>(b, how.arch) << 8;
+    return to_8_bits<kMantissaBits>(a, how) | to_8_bits<kMantissaBits>(b, how) << 8;
   };
   alu.add("v_cvt_pk_" + type + "_f32", narrow, kKeepsOtherHalf);
 }
@@ -44,10 +39,15 @@ void add_integers(VectorAlu& alu) {
   alu.add("v_cvt_u32_f32", [](float a) { return to_integer<U32>(a); });
   alu.add("v_cvt_i32_f64", [](double a) { return to_integer<I32>(a); });
   alu.add("v_cvt_u32_f64", [](double a) { return to_integer<U32>(a); });
-  alu.add("v_cvt_f16_i16", [](I16 a) { return Half::nearest(a); });
-  alu.add("v_cvt_f16_u16", [](U16 a) { return Half::nearest(a); });
+  alu.add("v_cvt_f16_i16", [](I16 a) { return ToHalf{static_cast<float>(a)}; });
+  alu.add("v_cvt_f16_u16", [](U16 a) { return ToHalf{static_cast<float>(a)}; });
   alu.add("v_cvt_i16_f16", [](Half a) { return to_integer<I16>(a.value()); });
   alu.add("v_cvt_u16_f16", [](Half a) { return to_integer<U16>(a.value()); });
+  // Unlike the others, it rounds to nearest even.
+  alu.add("v_cvt_pk_u8_f32", [](float a, U32 byte, U32 rest) {
+    const U32 shift = byte % 4 * 8;
+    return (rest & ~(0xFFU << shift)) | U32{to_integer<uint8_t>(std::nearbyint(a))} << shift;
+  });
   alu.add("v_cvt_f32_ubyte0", [](U32 a, LaneContext how) { return static_cast<float>(a >> how.immediate & 0xFF); });
   for (const int byte : {1, 2, 3}) {
     alu.alias("v_cvt_f32_ubyte" + std::to_string(byte), "v_cvt_f32_ubyte0").parameter = 8 * byte;
@@ -59,12 +59,15 @@ void add_integers(VectorAlu& alu) {
 void add_conversion_opcodes(OpcodeTable& table) {
   VectorAlu alu(table);
   add_integers(alu);
-  alu.add("v_cvt_f32_f64", [](double a) { return static_cast<float>(a); });
-  alu.add("v_cvt_f64_f32", [](float a) { return double{a}; });
+  alu.add("v_cvt_f32_f64",
+          [](double a, LaneContext how) { return flushed_if(how.flushes_fp32, static_cast<float>(a)); });
+  alu.add("v_cvt_f64_f32", [](float a, LaneContext how) { return double{flushed_if(how.flushes_fp32, a)}; });
   alu.add("v_cvt_f32_f16", [](Half a) { return a.value(); });
   alu.add("v_cvt_f32_bf16", [](BFloat16 a) { return a.value(); });
-  alu.add("v_cvt_f16_f32", [](float a) { return Half::nearest(a); });
-  alu.add("v_cvt_pk_f16_f32", [](float a, float b) { return pack(Half::nearest(a), Half::nearest(b)); });
+  alu.add("v_cvt_f16_f32", [](float a) { return ToHalf{a}; });
+  alu.add("v_cvt_pk_f16_f32", [](float a, float b, LaneContext how) {
+    return pack(Half::nearest(a, how.saturates), Half::nearest(b, how.saturates));
+  });
   alu.add("v_cvt_pkrtz_f16_f32", [](float a, float b) { return pack(Half::toward_zero(a), Half::toward_zero(b)); });
   alu.add("v_cvt_pk_bf16_f32", [](float a, float b) { return pack(BFloat16::nearest(a), BFloat16::nearest(b)); });
   alu.add("v_pack_b32_f16", [](Half a, Half b) { return pack(a, b); });

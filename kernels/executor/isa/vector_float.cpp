@@ -109,7 +109,8 @@ F division_fixup(F quotient, F denominator, F numerator) {
 template <class F>
 ATTEST_INLINE F median(F a, F b, F c) {
   if (std::isnan(a) || std::isnan(b) || std::isnan(c)) return minimum(minimum(a, b), c);
-  return maximum(minimum(a, b), minimum(maximum(a, b), c));
+  const F largest = maximum(maximum(a, b), c);
+  return largest == a ? maximum(b, c) : maximum(a, largest == b ? c : b);
 }
 
 ATTEST_INLINE float maximum_or_nan(float a, float b) { return std::isunordered(a, b) ? kNan<float> : maximum(a, b); }
@@ -121,12 +122,19 @@ F fraction(F value) {
 }
 
 // Rounding to odd on the way makes the second rounding harmless.
-ATTEST_INLINE Half half_fma(Half a, Half b, Half c) {
+ATTEST_INLINE ToHalf half_fma(Half a, Half b, Half c) {
   const double exact = double{a.value()} * b.value() + c.value();
   const auto near = static_cast<float>(exact);
-  if (near == exact || std::isnan(near)) return Half::nearest(near);
-  return Half::nearest(float_of((bits_of(near) - (std::abs(near) > std::abs(exact) ? 1 : 0)) | 1));
+  if (near == exact || std::isnan(near)) return ToHalf{near};
+  return ToHalf{float_of((bits_of(near) - (std::abs(near) > std::abs(exact) ? 1 : 0)) | 1)};
 }
+
+// A finite argument must not overflow fp32 on the way: an infinity would not saturate.
+ATTEST_INLINE ToHalf half_exp2(float x) { return ToHalf{exp2_of(x > 16 && x != kInfinity<float> ? 16 : x)}; }
+
+// The host's mode flushes the sources of arithmetic, but not those of a function that takes their bits apart.
+ATTEST_INLINE float by_mode(float value, LaneContext how) { return flushed_if(how.flushes_fp32, value); }
+ATTEST_INLINE double by_mode(double value, LaneContext /*how*/) { return value; }
 
 template <class F>
 void add_common(VectorAlu& alu, const std::string& type) {
@@ -141,19 +149,26 @@ void add_common(VectorAlu& alu, const std::string& type) {
   alu.add("v_ceil_" + type, [](F a) { return std::ceil(a); });
   alu.add("v_rndne_" + type, [](F a) { return std::nearbyint(a); });
   alu.add("v_fract_" + type, [](F a) { return fraction(a); });
-  alu.add("v_ldexp_" + type, [](F a, I32 exponent) { return std::ldexp(a, exponent); });
-  alu.add("v_frexp_mant_" + type, [](F a) {
+  alu.add("v_ldexp_" + type, [](F a, I32 exponent, LaneContext how) { return std::ldexp(by_mode(a, how), exponent); });
+  alu.add("v_frexp_mant_" + type, [](F a, LaneContext how) {
     int exponent = 0;
-    return std::frexp(a, &exponent);
+    return std::frexp(by_mode(a, how), &exponent);
   });
-  alu.add("v_frexp_exp_i32_" + type, [](F a) { return a != 0 && std::isfinite(a) ? std::ilogb(a) + 1 : 0; });
+  alu.add("v_frexp_exp_i32_" + type,
+          [](F a, LaneContext how) { return by_mode(a, how) != 0 && std::isfinite(a) ? std::ilogb(a) + 1 : 0; });
   alu.add("v_div_scale_" + type, [](F a, F b, F c) { return division_scale(a, b, c); }, kKeepsDenormals);
-  alu.add("v_div_fmas_" + type, [](F a, F b, F c, bool scaled) { return division_fma(a, b, c, scaled); }, kReadsVcc);
-  alu.add("v_div_fixup_" + type, [](F a, F b, F c) { return division_fixup(a, b, c); });
+  alu.add("v_div_fixup_" + type,
+          [](F a, F b, F c, LaneContext how) { return division_fixup(a, by_mode(b, how), by_mode(c, how)); });
 }
 
 void add_fp32(VectorAlu& alu) {
   add_common<float>(alu, "f32");
+  alu.add(
+      "v_div_fmas_f32",
+      [](float a, float b, float c, bool scaled, LaneContext how) {
+        return flushed_if(how.flushes_fp32, division_fma(a, b, c, scaled));
+      },
+      kReadsVcc | kKeepsDenormals);
   alu.add("v_sub_f32", [](float a, float b) { return a - b; });
   alu.add("v_subrev_f32", [](float a, float b) { return b - a; });
   alu.add("v_mul_legacy_f32", [](float a, float b) { return a == 0 || b == 0 ? 0.0F : a * b; });
@@ -179,53 +194,60 @@ void add_fp32(VectorAlu& alu) {
 
 void add_fp64(VectorAlu& alu) {
   add_common<double>(alu, "f64");
+  alu.add(
+      "v_div_fmas_f64", [](double a, double b, double c, bool scaled) { return division_fma(a, b, c, scaled); },
+      kReadsVcc);
   alu.add("v_rcp_f64", [](double a) { return 1 / a; });
   alu.add("v_sqrt_f64", [](double a) { return square_root(a); });
   alu.add("v_rsq_f64", [](double a) { return 1 / square_root(a); });
 }
 
 void add_fp16(VectorAlu& alu) {
-  alu.add("v_add_f16", [](Half a, Half b) { return Half::nearest(a.value() + b.value()); });
-  alu.add("v_sub_f16", [](Half a, Half b) { return Half::nearest(a.value() - b.value()); });
-  alu.add("v_subrev_f16", [](Half a, Half b) { return Half::nearest(b.value() - a.value()); });
-  alu.add("v_mul_f16", [](Half a, Half b) { return Half::nearest(a.value() * b.value()); });
-  alu.add("v_min_f16", [](Half a, Half b) { return Half::nearest(minimum(a.value(), b.value())); });
-  alu.add("v_max_f16", [](Half a, Half b) { return Half::nearest(maximum(a.value(), b.value())); });
+  alu.add("v_add_f16", [](Half a, Half b) { return ToHalf{a.value() + b.value()}; });
+  alu.add("v_sub_f16", [](Half a, Half b) { return ToHalf{a.value() - b.value()}; });
+  alu.add("v_subrev_f16", [](Half a, Half b) { return ToHalf{b.value() - a.value()}; });
+  alu.add("v_mul_f16", [](Half a, Half b) { return ToHalf{a.value() * b.value()}; });
+  alu.add("v_min_f16", [](Half a, Half b) { return ToHalf{minimum(a.value(), b.value())}; });
+  alu.add("v_max_f16", [](Half a, Half b) { return ToHalf{maximum(a.value(), b.value())}; });
   alu.add("v_fma_f16", [](Half a, Half b, Half c) { return half_fma(a, b, c); }, kKeepsOtherHalf);
-  alu.add("v_rcp_f16", [](Half a) { return Half::nearest(1 / a.value()); });
-  alu.add("v_exp_f16", [](Half a) { return Half::nearest(exp2_of(a.value())); });
-  alu.add("v_sqrt_f16", [](Half a) { return Half::nearest(square_root(a.value())); });
-  alu.add("v_log_f16", [](Half a) { return Half::nearest(log2_of(a.value())); });
+  alu.add("v_rcp_f16", [](Half a) { return ToHalf{1 / a.value()}; });
+  alu.add("v_exp_f16", [](Half a) { return half_exp2(a.value()); });
+  alu.add("v_sqrt_f16", [](Half a) { return ToHalf{square_root(a.value())}; });
+  alu.add("v_log_f16", [](Half a) { return ToHalf{log2_of(a.value())}; });
   alu.add(
-      "v_min3_f16",
-      [](Half a, Half b, Half c) { return Half::nearest(minimum(minimum(a.value(), b.value()), c.value())); },
+      "v_min3_f16", [](Half a, Half b, Half c) { return ToHalf{minimum(minimum(a.value(), b.value()), c.value())}; },
       kKeepsOtherHalf);
   alu.add(
-      "v_max3_f16",
-      [](Half a, Half b, Half c) { return Half::nearest(maximum(maximum(a.value(), b.value()), c.value())); },
+      "v_max3_f16", [](Half a, Half b, Half c) { return ToHalf{maximum(maximum(a.value(), b.value()), c.value())}; },
       kKeepsOtherHalf);
   alu.add(
-      "v_div_fixup_f16",
-      [](Half a, Half b, Half c) { return Half::nearest(division_fixup(a.value(), b.value(), c.value())); },
+      "v_div_fixup_f16", [](Half a, Half b, Half c) { return ToHalf{division_fixup(a.value(), b.value(), c.value())}; },
       kKeepsOtherHalf);
   for (const std::string name : {"add_f16", "mul_f16", "min_f16", "max_f16", "fma_f16"}) {
     alu.packed("v_pk_" + name, "v_" + name);
   }
   alu.alias("v_fma_mix_f32", "v_fma_f32").accepting(kOpSel | kPacked);
   alu.add(
-         "v_fma_mixlo_f16", [](float a, float b, float c) { return Half::nearest(std::fma(a, b, c)); }, kKeepsOtherHalf)
+         "v_fma_mixlo_f16", [](float a, float b, float c) { return ToHalf{std::fma(a, b, c)}; }, kKeepsOtherHalf)
       .accepting(kPacked);
   alu.alias("v_fma_mixhi_f16", "v_fma_mixlo_f16", kWritesHighHalf);
 }
 
 template <class Narrow>
+ATTEST_INLINE double flushed_element(U32 bits) {
+  constexpr U32 kExponent = std::is_same_v<Narrow, Half> ? Half::kInfinityCode : kInfinityBits >> 16;
+  return Narrow{(bits & kExponent) == 0 ? bits & 0x8000 : bits}.value();
+}
+
+// Whatever the mode, these flush their sources and their result.
+template <class Narrow>
 void add_dot_product(VectorAlu& alu, const std::string& type) {
-  // A packed source has no one sign.
   Opcode& dot = alu.add("v_dot2_f32_" + type, [](U32 a, U32 b, float c) {
-    const double low = double{Narrow{a}.value()} * Narrow{b}.value();
-    return static_cast<float>(low + double{Narrow{a >> 16}.value()} * Narrow{b >> 16}.value() + c);
+    const double low = flushed_element<Narrow>(a) * flushed_element<Narrow>(b);
+    const double high = flushed_element<Narrow>(a >> 16) * flushed_element<Narrow>(b >> 16);
+    return flushed(static_cast<float>(low + high + flushed(c)));
   });
-  dot.modifiers = kDpp;
+  dot.modifiers = kDpp | kInactiveSource;  // a packed source has no one sign
   dot.types[0] = dot.types[1] = kTypeOf<Narrow>;
   alu.alias("v_dot2c_f32_" + type, "v_dot2_f32_" + type, kAccumulates);
 }

@@ -84,7 +84,7 @@ void add_sums(VectorAlu& alu) {
   alu.add("v_sad_u32", [](U32 a, U32 b, U32 c) { return std::max(a, b) - std::min(a, b) + c; });
   alu.add("v_lshl_add_u32", [](U32 a, U32 count, U32 c) { return shift_left(a, count) + c; });
   alu.add("v_add_lshl_u32", [](U32 a, U32 b, U32 count) { return shift_left(a + b, count); });
-  alu.add("v_lshl_add_u64", [](U64 a, U32 count, U64 c) { return (a << (count & 7)) + c; });
+  alu.add("v_lshl_add_u64", [](U64 a, U32 count, U64 c) { return (a << (count % 8 <= 4 ? count % 8 : 0)) + c; });
 }
 
 void add_products(VectorAlu& alu) {

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+#include <set>
+
 #include "attest/reference/support/files.hpp"
 
 namespace attest::executor {
@@ -252,9 +255,11 @@ Lines split(const std::string& text, const std::string& separator) {
 
 Lines written_cases() {
   Lines lines;
-  for (const char* table : {"scalar", "integer", "float", "lanes", "memory"}) {
-    for (const std::string& line :
-         split(read_file(fmt::format("tests/kernels/executor/instructions/{}.txt", table)), "\n")) {
+  const std::set<std::filesystem::path> files(
+      std::filesystem::directory_iterator("tests/kernels/executor/instructions"), {});
+  for (const std::filesystem::path& file : files) {
+    if (file.extension() != ".txt") continue;
+    for (const std::string& line : split(read_file(file), "\n")) {
       if (!line.starts_with('#')) append(lines, line);
     }
   }

@@ -155,7 +155,10 @@ void check_cases(Arch arch, const std::vector<std::string>& lines) {
       bench.settings.level = level;
       const std::string context =
           fmt::format("{} at level {}: {}", name_of(arch), static_cast<int>(level), cases[i].line);
-      EXPECT_EQ(details(bench.run(code, i)), "") << context;
+      RunReport report = bench.run(code, i);
+      // The cases are about values, and leave out the s_nop that hardware would need.
+      std::erase_if(report.diagnostics, [](const Diagnostic& found) { return found.kind == FaultKind::WaitState; });
+      EXPECT_EQ(details(report), "") << context;
       for (const Fact& fact : cases[i].expected) expect_fact(bench, fact, context);
     }
   }
@@ -210,7 +213,7 @@ TEST(ExecutorInstructions, GiveTheSameBitsAtEveryHostLevel) {
         opcode.lanes[level]({{&sources[0], &sources[2], &sources[4], &sources[6]},
                              &rows[0],
                              &rows[2],
-                             {opcode.parameter, false, kBothArchs[round / 2 % 2]}});
+                             {opcode.parameter, kBothArchs[round / 2 % 2], round % 2 == 1, round / 4 % 2 == 1}});
         return rows;
       };
       EXPECT_TRUE(results_at(HostLevel::Baseline) == results_at(best_host_level()))

@@ -14,10 +14,12 @@ TEST(ExecutorProduction, ModelsEveryInstructionOfAitersAttentionKernels) {
   if (root == nullptr) GTEST_SKIP() << "AITER_ASM_DIR is not set";
   int files = 0;
   for (const char* arch : {"gfx942", "gfx950"}) {
-    for (const char* family : {"fmha_v3_fwd", "fmha_v3_bwd", "pa"}) {
-      for (const auto& entry :
-           std::filesystem::recursive_directory_iterator(std::filesystem::path(root) / arch / family)) {
-        if (entry.path().extension() != ".co") continue;
+    for (const char* family : {"fmha_v3_fwd", "fmha_v3_bwd", "fmha_v4_fwd", "pa", "mla"}) {
+      const std::filesystem::path folder = std::filesystem::path(root) / arch;
+      for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+        // By prefix, which takes in mla_v4 and the loose pa_*.co.
+        if (entry.path().extension() != ".co" || !entry.path().lexically_relative(folder).string().starts_with(family))
+          continue;
         const auto code = load_code({.image = read_file(entry.path())});
         ASSERT_FALSE(code->programs.empty()) << entry.path();
         for (const Program& program : code->programs) {

@@ -1,0 +1,19 @@
+// VGPR indexing: while it is on, M0 moves the registers of vector ALU instructions.
+#pragma once
+
+#include "attest/kernels/executor/wave.hpp"
+
+namespace attest::executor {
+
+// The result lives until the wave is started again.
+const Instruction& indexed_form(Wave& wave, const Instruction& instruction);
+
+// The instruction with the registers that it really uses. That is the one to check and to run.
+inline const Instruction& with_indexed_registers(Wave& wave, const Instruction& instruction) {
+  if (!wave.indexes_vgprs) [[likely]] {
+    return instruction;
+  }
+  return indexed_form(wave, instruction);
+}
+
+}  // namespace attest::executor
