@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "attest/kernels/executor/isa/indexing.hpp"
 #include "attest/kernels/executor/observer.hpp"
 #include "attest/reference/support/random.hpp"
 
@@ -93,8 +94,8 @@ uint64_t Workgroup::advance(Wave& wave, uint32_t steps, uint32_t unseen_steps) {
   const uint64_t limit = seen_limit + unseen_steps;
   for (; wave.executed < limit && wave.state == Wave::State::Running; ++wave.executed) {
     if (wave.next->opcode->touches_memory() && wave.executed >= seen_limit) break;
-    const Instruction& instruction = *wave.next++;
-    wave.current = &instruction;
+    wave.current = wave.next++;
+    const Instruction& instruction = with_indexed_registers(wave, *wave.current);
     blocks_run[instruction.block] = 1;
     if (wave.waits.may_conflict(instruction)) check_waits(wave, instruction);
     if (observer != nullptr) [[unlikely]]
