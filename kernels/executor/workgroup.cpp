@@ -95,7 +95,7 @@ uint64_t Workgroup::advance(Wave& wave, uint32_t steps, uint32_t unseen_steps) {
   for (; wave.executed < limit && wave.state == Wave::State::Running; ++wave.executed) {
     if (wave.next->opcode->touches_memory() && wave.executed >= seen_limit) break;
     wave.current = wave.next++;
-    const Instruction& instruction = with_indexed_registers(wave, *wave.current);
+    const Instruction& instruction = with_indexed_registers(wave);
     blocks_run[instruction.block] = 1;
     if (wave.waits.may_conflict(instruction)) check_waits(wave, instruction);
     if (observer != nullptr) [[unlikely]]

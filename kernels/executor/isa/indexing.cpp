@@ -57,7 +57,8 @@ Instruction apply_index(const KernelInfo& kernel, uint32_t m0, Instruction instr
 
 }  // namespace
 
-const Instruction& indexed_form(Wave& wave, const Instruction& instruction) {
+const Instruction& indexed_form(Wave& wave) {
+  const Instruction& instruction = *wave.current;
   const Unit unit = instruction.opcode->unit;
   if (unit == Unit::Matrix) stop_unmodelled("a matrix instruction while VGPR indexing is on");
   if (unit != Unit::Vector && unit != Unit::CrossLane) return instruction;

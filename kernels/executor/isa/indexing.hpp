@@ -6,14 +6,14 @@
 namespace attest::executor {
 
 // The result lives until the wave is started again.
-const Instruction& indexed_form(Wave& wave, const Instruction& instruction);
+const Instruction& indexed_form(Wave& wave);
 
-// The instruction with the registers that it really uses. That is the one to check and to run.
-inline const Instruction& with_indexed_registers(Wave& wave, const Instruction& instruction) {
+// `wave.current` with the registers that it really uses. That is the one to check and to run.
+inline const Instruction& with_indexed_registers(Wave& wave) {
   if (!wave.indexes_vgprs) [[likely]] {
-    return instruction;
+    return *wave.current;
   }
-  return indexed_form(wave, instruction);
+  return indexed_form(wave);
 }
 
 }  // namespace attest::executor
