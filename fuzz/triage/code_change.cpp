@@ -15,7 +15,9 @@ constexpr size_t kMaxCells = size_t{1} << 29;
 constexpr int kNoWait = 1 << 10;
 
 using Register = std::pair<char, int>;
-using Wait = std::array<int, 3>;  // how many operations of each counter may be left
+// How many operations of each counter may be left, and then the wait states, negated. So less is safer in each.
+using Wait = std::array<int, 4>;
+constexpr Wait kNoDelay{kNoWait, kNoWait, kNoWait, 0};
 
 struct Step {
   const ListedInstruction* listed;
@@ -56,13 +58,15 @@ Step step_of(const ListedInstruction& listed, const Wait& wait) {
 std::vector<Step> steps_of(const Listing& listing) {
   constexpr std::array<std::string_view, 3> kCounters{"vmcnt(", "lgkmcnt(", "expcnt("};
   std::vector<Step> steps;
-  Wait wait{kNoWait, kNoWait, kNoWait};
+  Wait wait = kNoDelay;
   for (const ListedInstruction& listed : listing) {
     if (!is_delay(listed.text)) {
       steps.push_back(step_of(listed, wait));
-      wait.fill(kNoWait);
+      wait = kNoDelay;
       continue;
     }
+    size_t operand = listed.text.find(' ') + 1;
+    wait.back() -= 1 + (listed.text.starts_with("s_nop") ? number_at(listed.text, operand) : 0);
     for (size_t counter = 0; counter < kCounters.size(); ++counter) {
       size_t at = listed.text.find(kCounters[counter]);
       if (at == std::string::npos) continue;

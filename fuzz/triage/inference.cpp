@@ -66,7 +66,7 @@ Sighting sighting_of(const std::vector<Finding>& findings, const Case& spec, con
     // The edge leads its trigger, where it is the first term to be removed.
     std::erase_if(traits.terms, [&](const Term& term) { return term.key() == traits.edge; });
     traits.terms.insert(traits.terms.begin(), edge->steps.begin(), edge->steps.end());
-  } else {
+  } else if (lead.kind != FaultKind::WaitState) {  // those of a kernel come together, and any of them may lead
     what = symptom_of(lead) + lead.landmark.outline;
   }
   traits.signature = fmt::format("{} {} in {}", name_of(lead.verdict), what, family_of(lead.kernel));

@@ -57,6 +57,9 @@ def test_a_shorter_replacement_is_filled_with_a_nop(code, read_back):
 def test_a_mutant_differs_in_the_one_instruction_that_it_names(code, read_back, sort):
     for seed in range(4):
         mutation, image = mutate(code, sort, Random(seed))
+        if not mutation.text:
+            assert image == code.without(mutation.instruction)
+            continue
         [(old, new)] = changes(code, read_back(image))
         assert (old, [new.encoding]) == (mutation.instruction, assemble([mutation.text], code.arch))
     assert mutate(code, sort, Random(seed)) == (mutation, image)
@@ -89,6 +92,15 @@ def test_branches_and_labels_follow_the_code_past_an_added_nop(code, read_back, 
     assert not elf.stderr
     labels = {int(address, 16) for address in re.findall(r": (\w{16}) .* label_", elf.stdout)}
     assert labels >= {each.target for each in edited if each.target}
+
+
+@pytest.mark.parametrize("fraction", [0, 0.3, 0.7])
+def test_branches_follow_the_code_past_a_removed_instruction(code, read_back, fraction):
+    targets = {each.target for each in code.instructions}
+    plain = [each for each in code.instructions if each.target is None and each.address not in targets]
+    gone = plain[int(fraction * len(plain))]
+    rest = [each for each in code.instructions if each != gone]
+    assert flow(read_back(code.without(gone)).instructions[: len(rest)]) == flow(rest)
 
 
 def test_a_stronger_wait_waits_for_everything(code, read_back):

@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.harness import Bench
+from benchmarks.mutation import OPERATORS
 
 ROOT = Path(__file__).resolve().parents[2]
 NAMES = ("bundle", "campaign", "executor", "gate", "guidance", "mutants", "oracle", "routing")
@@ -40,6 +41,7 @@ def parse_options() -> argparse.Namespace:
     mutants = parser.add_argument_group("mutants")
     mutants.add_argument("--count", type=int, default=200, help="how many to draw (default: 200)")
     mutants.add_argument("--only", type=numbers, metavar="N,N", help="run just the mutants with these numbers")
+    mutants.add_argument("--sort", choices=list(OPERATORS), help="run just the mutants of this sort")
     mutants.add_argument("--long", type=int, default=60, metavar="SECONDS", help="of a long campaign (default: 60)")
     known = ROOT / "kernels/engines/aiter/known.json"
     mutants.add_argument("--known", type=Path, default=known, metavar="FILE", help="in place of the shipped known.json")

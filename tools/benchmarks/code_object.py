@@ -3,7 +3,7 @@
 import re
 import struct
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,15 +90,14 @@ class CodeObject:
             image[start : start + len(old.encoding)] = new + NOP * (spare // 4)
         return bytes(image)
 
-    def with_nop_after(self, instruction: Instruction) -> bytes:
-        """Later code moves by a word, and branches and symbols follow it."""
+    def reachable(self) -> list[Instruction]:
+        """Without the padding after the last instruction."""
+        return self.instructions[: 1 + max(i for i, each in enumerate(self.instructions) if each.opcode != "s_nop")]
+
+    def _retargeted(self, moved: Callable[[int], int]) -> bytearray:
+        """The image with its branches and symbols made ready for code that moves so."""
         if any(each.opcode == "s_getpc_b64" for each in self.instructions):
             raise EncodingError("the kernel reads its own address, so its code cannot move")
-        place = instruction.address + len(instruction.encoding)
-
-        def moved(address: int) -> int:
-            return address + len(NOP) * (address >= place)
-
         image = bytearray(self.image)
         for branch in self.instructions:
             if branch.target is not None:
@@ -109,6 +108,19 @@ class CodeObject:
                 *head, section, value, size = SYMBOL.unpack_from(image, at)
                 if section == self._text:
                     SYMBOL.pack_into(image, at, *head, section, moved(value), moved(value + size) - moved(value))
+        return image
+
+    def without(self, instruction: Instruction) -> bytes:
+        """Later code moves up, and `s_nop` fills the end."""
+        size = len(instruction.encoding)
+        image = self._retargeted(lambda address: address - size * (address > instruction.address))
+        start, end = self._offset(instruction.address), self._text_offset + self._text_size
+        return bytes(image[:start] + image[start + size : end] + NOP * (size // 4) + image[end:])
+
+    def with_nop_after(self, instruction: Instruction) -> bytes:
+        """Later code moves by a word."""
+        place = instruction.address + len(instruction.encoding)
+        image = self._retargeted(lambda address: address + len(NOP) * (address >= place))
 
         # What follows the code moves by a whole page in the file, so that it can keep its address.
         end = self._text_offset + self._text_size

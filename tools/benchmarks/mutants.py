@@ -233,6 +233,7 @@ def run(bench: Bench) -> Iterator[Row]:
     shipped = overlay(hsa, bench.scratch / "shipped", {})
     with ThreadPoolExecutor(bench.threads) as pool:
         numbers = bench.options.only or range(bench.options.count)
+        numbers = [number for number in numbers if bench.options.sort in (None, SORTS[number % len(SORTS)])]
         outcomes = list(pool.map(functools.partial(judge, bench, hsa, shipped), numbers))
     yield from summary([with_all_cores(bench, shipped, each) for each in outcomes if isinstance(each, Result)])
     yield from (each for each in outcomes if isinstance(each, Row))

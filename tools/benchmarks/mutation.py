@@ -34,7 +34,8 @@ class Mutation:
     text: str
 
     def __str__(self) -> str:
-        return f"{self.instruction.address:#x}, {self.operator}: `{self.instruction.text}` to `{self.text}`"
+        change = f" to `{self.text}`" if self.text else ""
+        return f"{self.instruction.address:#x}, {self.operator}: `{self.instruction.text}`{change}"
 
 
 def swap(name: str, start: str, table: dict[str, str]) -> Operator:
@@ -108,13 +109,15 @@ OPERATORS = {
         Operator("weaker wait", "s_waitcnt ", r"(?:(?<=vmcnt\()|(?<=lgkmcnt\())\d+", lambda m, _: str(int(m[0]) + 1)),
         rewrite("no wait", "s_waitcnt .*", "s_nop 0"),
         rewrite("no barrier", "s_barrier", "s_nop 0"),
+        Operator("shorter s_nop", "s_nop [1-9]", INTEGER, lambda found, _: str(int(found[0], 0) // 2)),
+        rewrite("no s_nop", "s_nop .*", ""),
     ],
 }
 
 
 def sites(code: CodeObject, operator: Operator) -> list[tuple[Instruction, re.Match[str]]]:
     start, part = re.compile(operator.start), re.compile(operator.part)
-    return [(each, found) for each in code.instructions if start.match(each.text) for found in part.finditer(each.text)]
+    return [(each, found) for each in code.reachable() if start.match(each.text) for found in part.finditer(each.text)]
 
 
 def mutate(code: CodeObject, sort: str, random: Random) -> tuple[Mutation, bytes] | None:
@@ -125,7 +128,7 @@ def mutate(code: CodeObject, sort: str, random: Random) -> tuple[Mutation, bytes
         instruction, part = random.choice(candidates)
         text = instruction.text[: part.start()] + operator.replacement(part, random) + instruction.text[part.end() :]
         try:
-            image = code.replaced({instruction: text})
+            image = code.replaced({instruction: text}) if text else code.without(instruction)
         except EncodingError:  # such as a constant that no longer fits in the instruction
             continue
         if image != code.image:

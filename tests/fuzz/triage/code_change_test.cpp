@@ -54,5 +54,18 @@ TEST(CodeChange, EachOtherEditChangesItsBlockAlone) {
   EXPECT_EQ(changed(with(5, "s_branch 3")), std::vector<size_t>{5});
 }
 
+TEST(CodeChange, FewerWaitStatesChangeTheInstructionAfterThem) {
+  const auto changes = [](const std::vector<std::string>& delays) {
+    std::vector<std::string> head{"v_exp_f32 v1, v1"};
+    head.insert(head.end(), delays.begin(), delays.end());
+    head.emplace_back("v_mov_b32 v2, v1");
+    return compare_code(listing_of({head.front(), "s_nop 3", head.back()}), listing_of(head)).changed.size();
+  };
+  EXPECT_EQ(changes({}), 1U);
+  EXPECT_EQ(changes({"s_nop 2"}), 1U);
+  EXPECT_EQ(changes({"s_nop 1", "s_nop 1"}), 0U);
+  EXPECT_EQ(changes({"s_nop 10"}), 0U);
+}
+
 }  // namespace
 }  // namespace attest
