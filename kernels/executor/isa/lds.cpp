@@ -227,6 +227,7 @@ void update_lds(Wave& wave, const Row& addresses, LaneMask lanes, const AtomicOp
   const LaneMask inside = lanes_in_range(wave, addresses, lanes, operation.bytes, "updates");
   if (LdsMonitor* monitor = wave.group->lds_monitor())
     monitor->write(wave, {addresses, inside, operation.bytes}, LdsWrite::Atomic);
+  const KeepDenormals mode(wave.flushes_fp32 && !operation.lds_name.ends_with("_f32"));
   for_each_lane(inside, [&](int lane) { operation.apply(&wave.group->lds()[addresses[lane]], data[lane]); });
   for_each_lane(lanes & ~inside, [&](int lane) { data[lane] = {}; });
 }

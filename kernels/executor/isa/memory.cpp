@@ -11,10 +11,14 @@
 namespace attest::executor {
 namespace {
 
+// Scalar memory ignores the two low bits of each part of an address.
+constexpr uint64_t in_dwords(uint64_t bytes) { return bytes & ~uint64_t{3}; }
+
 void scalar_load(Wave& wave, const Instruction& instruction) {
   const Operand& offset = instruction.src[1];
   const uint64_t distance = offset.is_register() ? wave.read32(offset) : wave.read64(offset);
-  const uint64_t address = (wave.read64(instruction.src[0]) + distance + int64_t{instruction.offset}) & ~uint64_t{3};
+  const uint64_t address =
+      in_dwords(wave.read64(instruction.src[0])) + in_dwords(distance) + in_dwords(int64_t{instruction.offset});
   watch_scalar_load(wave, address, instruction.dst[0].count);
   GlobalMemory(wave).read(address, &wave.s[instruction.dst[0].index], 4 * instruction.dst[0].count);
   wave.waits.add_unordered(instruction, kAllLanes, Counter::Lgkm);
@@ -23,14 +27,14 @@ void scalar_load(Wave& wave, const Instruction& instruction) {
 void scalar_buffer_load(Wave& wave, const Instruction& instruction) {
   const BufferResource resource(wave, instruction.src[0]);
   const uint64_t size = uint64_t{resource.records} * std::max(resource.stride, 1U);
-  uint64_t offset = (uint64_t{wave.read32(instruction.src[1])} + instruction.offset) & ~uint64_t{3};
+  uint64_t offset = in_dwords(uint64_t{wave.read32(instruction.src[1])} + instruction.offset);
   GlobalMemory memory(wave);
   for (int i = 0; i < instruction.dst[0].count; ++i, offset += 4) {
     uint32_t& word = wave.s[instruction.dst[0].index + i];
     word = 0;
     if (offset >= size) continue;
-    watch_scalar_load(wave, resource.base + offset, 1);
-    memory.read(resource.base + offset, &word, 4);
+    watch_scalar_load(wave, in_dwords(resource.base) + offset, 1);
+    memory.read(in_dwords(resource.base) + offset, &word, 4);
   }
   wave.waits.add_unordered(instruction, kAllLanes, Counter::Lgkm);
 }
@@ -137,6 +141,7 @@ void store(Wave& wave, const Instruction& instruction) {
 
 void update_all(Wave& wave, const LaneAddresses& at, const AtomicOperation& operation, LaneBytes& data) {
   watch_update(wave, at, operation, data);
+  if (at.shared != 0) update_lds(wave, low_halves(at), at.shared, operation, data);
   const KeepDenormals mode(wave.flushes_fp32);
   GlobalMemory memory(wave);
   for_each_lane(at.global, [&](int lane) {
@@ -146,7 +151,6 @@ void update_all(Wave& wave, const LaneAddresses& at, const AtomicOperation& oper
                   [&](void* bytes) { operation.apply_to_device(bytes, data[lane]); });
   });
   for_each_lane(~(at.global | at.shared), [&](int lane) { data[lane] = {}; });
-  if (at.shared != 0) update_lds(wave, low_halves(at), at.shared, operation, data);
   if (at.stack != 0) stop_unmodelled("an atomic on private memory");
 }
 
