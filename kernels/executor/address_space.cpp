@@ -1,7 +1,10 @@
 #include "attest/kernels/executor/address_space.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "attest/reference/support/error.hpp"
 #include "attest/reference/support/random.hpp"
 
 namespace attest::executor {
@@ -12,6 +15,8 @@ constexpr uint64_t kFourGib = uint64_t{1} << 32;
 // Bit 31 is set, which shows an address whose low half is sign-extended.
 constexpr uint64_t kUsualBase = uint64_t{1} << 31;
 constexpr uint64_t kBaseSpread = uint64_t{1} << 27;
+constexpr uint64_t kPackedGap = uint64_t{64} << 20;
+constexpr uint64_t kPackedAlignment = uint64_t{2} << 20;
 
 // The distance of a buffer's base from a 4 GiB line.
 uint64_t displacement(const Binding& binding, const Placement& placement, Random& random) {
@@ -28,14 +33,43 @@ uint64_t displacement(const Binding& binding, const Placement& placement, Random
 
 }  // namespace
 
-AddressSpace::AddressSpace(std::span<const Binding> bindings, const Placement& placement, uint64_t seed) {
-  size_t slot = kFirstBindingSlot;
-  for (const Binding& binding : bindings) {
-    // Seeded by identity, so that a buffer stays in place while a shrinker drops others.
-    Random random(derive_seed(derive_seed(seed, static_cast<uint64_t>(binding.id.space)), binding.id.index));
-    regions_[slot] = {origin(slot) + displacement(binding, placement, random), binding.bytes, &binding, binding.name};
-    --slot;
+AddressSpace::AddressSpace(std::span<const Binding> bindings, const Placement& placement, uint64_t seed)
+    : placement_(placement), seed_(seed) {
+  packed_.reserve(bindings.size() - std::min(bindings.size(), kWideBindings));
+  for (const Binding& binding : bindings) add(binding);
+}
+
+uint64_t AddressSpace::add(const Binding& binding) {
+  if (wide_ == kWideBindings) return pack(binding);
+  // Seeded by identity, so that a buffer stays in place while a shrinker drops others.
+  Random random(derive_seed(derive_seed(seed_, static_cast<uint64_t>(binding.id.space)), binding.id.index));
+  const size_t slot = kFirstBindingSlot - wide_++;
+  regions_[slot] = {origin(slot) + displacement(binding, placement_, random), binding.bytes, &binding, binding.name};
+  return regions_[slot].base;
+}
+
+uint64_t AddressSpace::pack(const Binding& binding) {
+  const uint64_t excess = placement_.exact_alignment ? binding.alignment : 0;
+  const uint64_t step = std::max({kPackedAlignment, binding.alignment, 2 * excess});
+  const uint64_t base = (packed_end_ + kPackedGap + step - 1) / step * step + excess;
+  const uint64_t end = base + std::max(binding.bytes->size(), binding.alignment);
+  if (wide_ + packed_.size() == kMaxBindings || end + kPackedGap > kPackedEnd) {
+    throw Unsupported(fmt::format("the executor maps at most {} buffers, with {} TiB for those after the first {}",
+                                  kMaxBindings, (kPackedEnd - kPackedBegin) >> 40, kWideBindings));
   }
+  packed_end_ = end;
+  packed_.push_back({base, binding.bytes, &binding, binding.name});
+  return base;
+}
+
+const Region* AddressSpace::near_packed(uint64_t address) const {
+  if (packed_.empty() || address < kPackedBegin || address >= kPackedEnd) return nullptr;
+  const auto above = std::ranges::upper_bound(packed_, address, {}, &Region::base);
+  if (above == packed_.begin()) return &*above;
+  const Region& below = above[-1];
+  const uint64_t beyond = address - std::min(address, below.base + below.size());
+  if (above != packed_.end()) return beyond < above->base - address ? &below : &*above;
+  return beyond < uint64_t{1} << (kSlotBits - 2) ? &below : nullptr;
 }
 
 uint64_t AddressSpace::map(size_t slot, const SparseBuffer& bytes, std::string_view name) {
@@ -47,7 +81,8 @@ const Region* AddressSpace::find(BufferId id) const {
   for (size_t slot = kFirstBindingSlot; regions_[slot].binding != nullptr; --slot) {
     if (regions_[slot].binding->id == id) return &regions_[slot];
   }
-  return nullptr;
+  const auto found = std::ranges::find(packed_, id, [](const Region& region) { return region.binding->id; });
+  return found != packed_.end() ? &*found : nullptr;
 }
 
 }  // namespace attest::executor
