@@ -10,20 +10,22 @@
 namespace attest {
 
 #ifdef ATTEST_HAS_EXECUTOR
-Listing list_code(const CodeObject& code) {
+Listing list_code(const CodeObject& code, std::string_view arch) {
   std::shared_ptr<const executor::LoadedCode> loaded;
   try {
-    loaded = executor::load_code(code);
+    loaded = executor::load_code(code, arch);
   } catch (const InputError&) {
     return {};
   }
   // Kernels share the functions that they call, and the mark at a function's end shares an address.
   std::map<uint64_t, ListedInstruction> by_address;
-  for (const executor::Program& program : loaded->programs) {
-    if (!program.first_block) continue;
+  for (const executor::KernelInfo& kernel : loaded->kernels) {
+    if (!kernel.symbol.starts_with(code.own_symbols)) continue;
+    const executor::Program& program = *loaded->find(kernel.symbol);
     for (const executor::Instruction& instruction : program.instructions) {
       ListedInstruction listed{instruction.address, loaded->disassemble(instruction.address)};
-      if (instruction.block < program.blocks) listed.block = *program.first_block + instruction.block;
+      if (program.first_block && instruction.block < program.blocks)
+        listed.block = *program.first_block + instruction.block;
       if (instruction.opcode->is(executor::kBranches)) {
         listed.text.resize(listed.text.find(' '));
         listed.target = (&instruction)[1 + instruction.offset].address;
@@ -37,7 +39,7 @@ Listing list_code(const CodeObject& code) {
   return listing;
 }
 #else
-Listing list_code(const CodeObject& /*code*/) { return {}; }
+Listing list_code(const CodeObject& /*code*/, std::string_view /*arch*/) { return {}; }
 #endif
 
 }  // namespace attest

@@ -19,6 +19,7 @@ struct ListedInstruction {
 using Listing = std::vector<ListedInstruction>;
 
 // In the order of the addresses. Empty if the executor cannot load the file, or this build has no executor.
-Listing list_code(const CodeObject& code);
+// `arch` is needed only for an offload bundle that holds several.
+Listing list_code(const CodeObject& code, std::string_view arch = {});
 
 }  // namespace attest

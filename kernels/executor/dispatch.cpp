@@ -22,12 +22,12 @@ constexpr uint64_t kPacketBytes = 64;
 }
 
 void find_program(Dispatch& dispatch) {
+  const std::string_view arch = architecture(dispatch.arch).name;
   try {
-    dispatch.code = load_code(*dispatch.launch->code);
+    dispatch.code = load_code(*dispatch.launch->code, arch);
   } catch (const InputError& error) {
     refuse(fmt::format("the code object does not load: {}", error.what()));
   }
-  const std::string_view arch = architecture(dispatch.arch).name;
   if (dispatch.code->arch != arch) refuse(fmt::format("the code object is for {}, not {}", dispatch.code->arch, arch));
   dispatch.program = dispatch.code->find(dispatch.launch->symbol);
   if (dispatch.program == nullptr) refuse("the code object has no kernel " + dispatch.launch->symbol);

@@ -4,7 +4,10 @@
 #include <map>
 #include <mutex>
 
+#include "attest/kernels/code_image.hpp"
+#include "attest/kernels/executor/basic_blocks.hpp"
 #include "attest/kernels/executor/decoder.hpp"
+#include "attest/kernels/executor/offload_bundle.hpp"
 #include "attest/kernels/executor/wave.hpp"
 
 namespace attest::executor {
@@ -69,66 +72,40 @@ void resolve_branches(Program& program) {
   }
 }
 
-// Padding and other dead code is left out, so that full coverage can be reached.
-void number_blocks(Program& program, std::vector<size_t> leaders) {
-  std::vector<Instruction>& code = program.instructions;
-  std::vector<bool> reachable(code.size());
-  std::vector<bool> leads(code.size());
-  while (!leaders.empty()) {
-    size_t at = leaders.back();
-    leaders.pop_back();
-    leads[at] = true;
-    for (; !reachable[at] && code[at].opcode != &end_of_code(); ++at) {
-      reachable[at] = true;
-      const Opcode& opcode = *code[at].opcode;
-      if (opcode.is(kBranches)) leaders.push_back(at + 1 + code[at].offset);
-      if (opcode.is(kEndsFlow)) break;
-      if (opcode.is(kBranches)) leads[at + 1] = true;
-    }
-  }
-  for (size_t at = 0; at < code.size(); ++at) {
-    if (reachable[at] && leads[at]) ++program.blocks;
-    code[at].block = program.blocks - 1;
-  }
-  for (size_t at = 0; at < code.size(); ++at) {
-    if (!reachable[at]) code[at].block = program.blocks;
+void number_blocks(Program& program, std::span<const CodeRange> blocks) {
+  program.blocks = blocks.size();
+  size_t block = 0;
+  for (Instruction& instruction : program.instructions) {
+    while (block < blocks.size() && blocks[block].end <= instruction.address) ++block;
+    const bool is_inside = block < blocks.size() && blocks[block].begin <= instruction.address;
+    instruction.block = is_inside && instruction.opcode != &end_of_code() ? block : program.blocks;
   }
 }
 
 Program decode_program(const CodeFile& file, const Disassembler& disassembler, size_t index) {
   Program program{.kernel = file.kernels[index]};
-  std::vector<CodeRange> ranges = file.function_code;
-  ranges.push_back(file.kernel_code[index]);
-  std::sort(ranges.begin(), ranges.end(), [](CodeRange a, CodeRange b) { return a.begin < b.begin; });
   Decoder decoder(program.kernel, program.constants);
-  for (const CodeRange range : ranges) decode_range(file, disassembler, range, decoder, program);
+  for (const CodeRange range : code_of(file, index)) decode_range(file, disassembler, range, decoder, program);
   program.instructions.shrink_to_fit();
   resolve_branches(program);
 
-  std::vector<size_t> entries;
-  const auto add_entry = [&](uint32_t address) {
-    if (const Instruction* entry = program.find(address)) entries.push_back(entry - program.instructions.data());
-  };
-  add_entry(program.kernel.entry);
-  if (entries.empty()) program.kernel.unmodelled = "an entry point at which no instruction starts";
-  for (const CodeRange range : file.function_code) add_entry(range.begin);
-  number_blocks(program, entries);
+  if (program.find(program.kernel.entry) == nullptr) {
+    program.kernel.unmodelled = "an entry point at which no instruction starts";
+  }
+  number_blocks(program, basic_blocks(file, index));
   return program;
 }
 
-LoadedCode decode_code(const CodeObject& object) {
-  const CodeFile file = read_code_file(object.image);
-  LoadedCode code{.arch = file.arch, .memory = file.memory, .mapped = SparseBuffer(file.memory.size(), 0)};
-  if (!file.arch.starts_with("gfx")) return code;
-  code.mapped.write(0, std::as_bytes(std::span(file.memory)));
-  const Disassembler disassembler(file.arch);
-  for (size_t index = 0; index < file.kernels.size(); ++index) {
-    Program& program = code.programs.emplace_back(decode_program(file, disassembler, index));
-    if (!program.kernel.symbol.starts_with(object.own_symbols)) continue;
-    program.first_block = code.blocks;
-    code.blocks += program.blocks;
-  }
-  return code;
+// Creating one costs far more than using it.
+const Disassembler& disassembler_for(const std::string& arch) {
+  thread_local std::map<std::string, Disassembler> disassemblers;
+  return disassemblers.try_emplace(arch, arch).first->second;
+}
+
+std::shared_ptr<const LoadedCode> read_code(const CodeObject& code, std::string_view arch) {
+  return std::make_shared<const LoadedCode>(
+      is_offload_bundle(code.image) ? read_code_file(unbundle(code.image, arch)) : read_code_file(code.image),
+      code.own_symbols);
 }
 
 }  // namespace
@@ -139,30 +116,56 @@ const Instruction* Program::find(uint64_t address) const {
   return found != instructions.end() && found->address == address ? &*found : nullptr;
 }
 
+LoadedCode::LoadedCode(CodeFile file, std::string_view own_symbols)
+    : CodeFile(std::move(file)), mapped(memory.size(), 0) {
+  if (find_architecture(arch) == nullptr) {
+    kernels.clear();
+    return;
+  }
+  mapped.write(0, std::as_bytes(std::span(memory)));
+  slots_ = std::vector<Slot>(kernels.size());
+  for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
+    if (!kernels[kernel].symbol.starts_with(own_symbols)) continue;
+    slots_[kernel].first_block = blocks;
+    blocks += basic_blocks(*this, kernel).size();
+  }
+}
+
+const Program& LoadedCode::program(size_t kernel) const {
+  Slot& slot = slots_[kernel];
+  std::call_once(slot.decoded, [&] {
+    slot.program = decode_program(*this, disassembler_for(arch), kernel);
+    slot.program.first_block = slot.first_block;
+  });
+  return slot.program;
+}
+
 const Program* LoadedCode::find(const std::string& symbol) const {
-  const auto found = std::find_if(programs.begin(), programs.end(),
-                                  [&](const Program& program) { return program.kernel.symbol == symbol; });
-  return found != programs.end() ? &*found : nullptr;
+  const auto found = std::ranges::find(kernels, symbol, &KernelInfo::symbol);
+  return found != kernels.end() ? &program(found - kernels.begin()) : nullptr;
 }
 
-std::string LoadedCode::disassemble(uint32_t address) const {
-  // Creating one costs far more than using it.
-  thread_local std::map<std::string, Disassembler> disassemblers;
-  return disassemblers.try_emplace(arch, arch).first->second.at(memory, address).text;
+std::vector<const Program*> LoadedCode::programs() const {
+  std::vector<const Program*> all(kernels.size());
+  for (size_t kernel = 0; kernel < all.size(); ++kernel) all[kernel] = &program(kernel);
+  return all;
 }
 
-std::shared_ptr<const LoadedCode> load_code(const CodeObject& code) {
-  if (code.hash.empty()) return std::make_shared<const LoadedCode>(decode_code(code));
+std::string LoadedCode::disassemble(uint32_t address) const { return disassembler_for(arch).at(memory, address).text; }
+
+std::shared_ptr<const LoadedCode> load_code(const CodeObject& code, std::string_view arch) {
+  if (code.hash.empty()) return read_code(code, arch);
+  const std::string key = is_offload_bundle(code.image) ? code.hash + std::string(arch) : code.hash;
   static std::mutex mutex;
   static std::map<std::string, std::shared_ptr<const LoadedCode>> cache;
   {
     const std::lock_guard lock(mutex);
-    if (const auto found = cache.find(code.hash); found != cache.end()) return found->second;
+    if (const auto found = cache.find(key); found != cache.end()) return found->second;
   }
-  // Decoded outside the lock: two threads may do the same work once, but neither stalls the others.
-  auto loaded = std::make_shared<const LoadedCode>(decode_code(code));
+  // Read outside the lock: two threads may do the same work once, but neither stalls the others.
+  auto loaded = read_code(code, arch);
   const std::lock_guard lock(mutex);
-  return cache.try_emplace(code.hash, std::move(loaded)).first->second;
+  return cache.try_emplace(key, std::move(loaded)).first->second;
 }
 
 }  // namespace attest::executor

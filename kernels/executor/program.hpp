@@ -1,7 +1,8 @@
-// A code object, decoded once and shared by every thread.
+// A code object, shared by every thread. Each kernel is decoded once, when it is first asked for.
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,18 +26,32 @@ struct Program {
   const Instruction* find(uint64_t address) const;
 };
 
-struct LoadedCode {
-  std::string arch;
-  std::string memory;
-  SparseBuffer mapped;  // the same bytes, for kernels that read their own constants
-  std::vector<Program> programs;
+class LoadedCode : public CodeFile {
+ public:
+  // Only kernels whose symbols start with `own_symbols` count in the coverage.
+  LoadedCode(CodeFile file, std::string_view own_symbols);
+
+  SparseBuffer mapped;  // the bytes of `memory`, for kernels that read their own constants
   uint32_t blocks = 0;
 
   const Program* find(const std::string& symbol) const;
+  std::vector<const Program*> programs() const;  // decodes every kernel
   std::string disassemble(uint32_t address) const;
+
+ private:
+  struct Slot {
+    std::optional<uint32_t> first_block;
+    std::once_flag decoded;
+    Program program;
+  };
+
+  const Program& program(size_t kernel) const;
+
+  mutable std::vector<Slot> slots_;  // as `kernels`
 };
 
-// Cached by hash for the life of the process. Throws InputError if the file is not a code object.
-std::shared_ptr<const LoadedCode> load_code(const CodeObject& code);
+// Cached by hash for the life of the process. `arch` picks the entry of an offload bundle, and may be left out if
+// that holds only one architecture. Throws InputError if the file is not a code object.
+std::shared_ptr<const LoadedCode> load_code(const CodeObject& code, std::string_view arch = {});
 
 }  // namespace attest::executor

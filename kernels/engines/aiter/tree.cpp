@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "attest/kernels/code_image.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
 #include "attest/reference/support/hash.hpp"
@@ -56,7 +57,8 @@ const std::shared_ptr<const CodeObject>& Kernel::code() const {
   const std::lock_guard lock(loading_);
   if (!code_) {
     const bool exists = is_file(file_);
-    std::string image = exists ? read_file(file_) : "";
+    const std::string arch = name_.substr(0, name_.find('/'));
+    std::string image = exists ? image_for(read_file(file_), arch) : "";
     std::string hash = Hasher().add(exists ? std::string_view(image) : "no such file").hex();
     code_ = std::make_shared<const CodeObject>(CodeObject{name_, std::move(image), std::move(hash)});
   }
@@ -111,7 +113,7 @@ std::shared_ptr<const Kernel> Tree::kernel(const std::string& name, const std::s
 }
 
 std::optional<Diagnostic> Tree::load_failure(const CodeObject& code) const {
-  if (code.image.starts_with("\177ELF")) return std::nullopt;
+  if (code.image.starts_with(kElfMagic) || is_offload_bundle(code.image)) return std::nullopt;
   const char* state = "is not an ELF file";
   if (code.image.empty()) state = is_file(dir_ / code.name) ? "is empty" : "is missing";
   return Diagnostic{.kind = FaultKind::Crash,
