@@ -19,10 +19,10 @@ TEST(ExecutorProduction, ModelsEveryInstructionOfAitersAttentionKernels) {
            std::filesystem::recursive_directory_iterator(std::filesystem::path(root) / arch / family)) {
         if (entry.path().extension() != ".co") continue;
         const auto code = load_code({.image = read_file(entry.path())});
-        ASSERT_FALSE(code->programs.empty()) << entry.path();
-        for (const Program& program : code->programs) {
-          EXPECT_EQ(program.kernel.unmodelled, "") << entry.path();
-          EXPECT_EQ(program.unmodelled, std::vector<std::string>()) << entry.path();
+        ASSERT_FALSE(code->programs().empty()) << entry.path();
+        for (const Program* program : code->programs()) {
+          EXPECT_EQ(program->kernel.unmodelled, "") << entry.path();
+          EXPECT_EQ(program->unmodelled, std::vector<std::string>()) << entry.path();
         }
         ++files;
       }
