@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "attest/kernels/code_image.hpp"
 #include "attest/kernels/engine_failure.hpp"
 #include "attest/kernels/engines/exec/replies.hpp"
 #include "attest/kernels/engines/exec/requests.hpp"
@@ -99,8 +100,8 @@ class Conversation {
   std::optional<ChildProcess> child_;
 };
 
-std::shared_ptr<const CodeObject> load_code(const std::string& path, const std::string& name) {
-  std::string image = read_file(path);
+std::shared_ptr<const CodeObject> load_code(const std::string& path, const std::string& name, const std::string& arch) {
+  std::string image = image_for(read_file(path), arch);
   std::string hash = Hasher().add(image).add(name).hex();
   return std::make_shared<const CodeObject>(CodeObject{name, std::move(image), std::move(hash)});
 }
@@ -108,7 +109,7 @@ std::shared_ptr<const CodeObject> load_code(const std::string& path, const std::
 class ExecEngine final : public Engine {
  public:
   ExecEngine(const std::string& command, const std::string& arch)
-      : conversation_(command, arch, patience_.hello), greeting_(conversation_.start()) {}
+      : arch_(arch), conversation_(command, arch, patience_.hello), greeting_(conversation_.start()) {}
 
   std::vector<OptionSpec> options() const override { return greeting_.options; }
   std::vector<KernelProfile> profiles() const override { return greeting_.profiles; }
@@ -132,7 +133,8 @@ class ExecEngine final : public Engine {
     if (!greeting_.plans) return {};
     const bool will_run = data != nullptr;
     return conversation_.ask("plan", plan_request(problem, will_run), patience_.run, [&](const JsonField& reply) {
-      return read_plan(reply, problem, will_run ? load_code : CodeLoader());
+      const CodeLoader load = [&](const auto& path, const auto& name) { return load_code(path, name, arch_); };
+      return read_plan(reply, problem, will_run ? load : CodeLoader());
     });
   }
 
@@ -165,6 +167,7 @@ class ExecEngine final : public Engine {
     return report;
   }
 
+  std::string arch_;
   Patience patience_ = Patience::from_environment();
   mutable Conversation conversation_;
   Greeting greeting_;
