@@ -5,17 +5,26 @@ if(NOT ATTEST_DEVICE_COMPILER)
   message(STATUS "clang++-22 was not found: building without device code")
 endif()
 
-# attest_embed_device_code(TARGET NAME SOURCE [HOPPER] [HEADERS file...] [OPTIONS option...]) compiles a freestanding HIP file
-# for gfx942 and gfx950 and links the code objects into TARGET, whose sources include "device_code/NAME.hpp" to get:
+# attest_embed_device_code(TARGET NAME SOURCE [HOPPER] [LINES] [HEADERS file...] [OPTIONS option...]) compiles a
+# freestanding HIP file for gfx942 and gfx950 and links the code objects into TARGET, whose sources include
+# "device_code/NAME.hpp" to get:
 #
 #   std::string_view attest::device_code::NAME(std::string_view arch);
 #
 # With HOPPER it also holds PTX for "sm_90", which needs no CUDA toolkit; OPTIONS do not apply to that.
+# With LINES the code objects hold line tables, which name files from the root of the repository.
 # The view is empty for any other architecture, and in a build without the compiler. List the project's headers that
 # SOURCE includes: clang writes no dependency file when it compiles for the device only.
 function(attest_embed_device_code target name source)
-  cmake_parse_arguments(PARSE_ARGV 3 arg "HOPPER" "" "HEADERS;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 3 arg "HOPPER;LINES" "" "HEADERS;OPTIONS")
   cmake_path(ABSOLUTE_PATH source)
+  set(input ${source})
+  set(folder ${CMAKE_CURRENT_BINARY_DIR})
+  if(arg_LINES)
+    set(folder ${PROJECT_SOURCE_DIR})
+    cmake_path(RELATIVE_PATH input BASE_DIRECTORY ${folder})
+    list(APPEND arg_OPTIONS -gline-tables-only -fdebug-compilation-dir=.)
+  endif()
   set(root ${CMAKE_CURRENT_BINARY_DIR}/${target}_embedded)
   set(stem ${root}/device_code/${name})
   set(objects "")
@@ -38,7 +47,8 @@ function(attest_embed_device_code target name source)
       add_custom_command(OUTPUT ${object}
         COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${ATTEST_DEVICE_COMPILER} ${flags} -std=c++20 -O2 -Wall -Wextra
                 --offload-arch=${arch} --cuda-device-only -nogpulib -nogpuinc -ffp-contract=off -fuse-cuid=none
-                ${source} -o ${object}
+                ${input} -o ${object}
+        WORKING_DIRECTORY ${folder}
         DEPENDS ${source} ${arg_HEADERS}
         COMMENT "Compiling ${name} for ${arch}"
         VERBATIM)
