@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "attest/kernels/architecture.hpp"
+#include "attest/kernels/executor/offload_bundle.hpp"
+#include "attest/kernels/gpu/standin/image.hpp"
 #include "attest/kernels/gpu/standin/machine.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
@@ -17,7 +19,6 @@ namespace attest::standin {
 namespace {
 
 constexpr size_t kCopyStep = size_t{1} << 20;
-constexpr size_t kMaxImageBytes = size_t{256} << 20;
 
 struct State {
   Machine machine;
@@ -141,7 +142,7 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
   return serve([&](State& state) {
     hipDeviceProp_t ours{};
     std::string("attest's executor").copy(ours.name, sizeof ours.name - 1);
-    (state.machine.arch() + ":sramecc+:xnack-").copy(ours.gcnArchName, sizeof ours.gcnArchName - 1);
+    (state.machine.arch() + std::string(executor::kTargetFeatures)).copy(ours.gcnArchName, sizeof ours.gcnArchName - 1);
     ours.totalGlobalMem = SparseBuffer::kMaxSize;
     ours.sharedMemPerBlock = lds_bytes(state.machine);
     ours.multiProcessorCount = compute_units(state.machine);
@@ -214,15 +215,16 @@ hipError_t hipMemsetD32Async(hipDeviceptr_t target, int value, size_t count, hip
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   return serve(
       [&](State& state) {
-        return answer(module, reinterpret_cast<hipModule_t>(new Module(image, state.machine.arch())));
+        const std::string& arch = state.machine.arch();
+        return answer(module, reinterpret_cast<hipModule_t>(new Module(code_at(image, arch), arch)));
       },
       hipErrorInvalidImage);
 }
 hipError_t hipModuleLoad(hipModule_t* module, const char* path) {
   return serve(
       [&](State& state) {
-        return answer(module,
-                      reinterpret_cast<hipModule_t>(new Module(read_file(path, kMaxImageBytes), state.machine.arch())));
+        return answer(module, reinterpret_cast<hipModule_t>(
+                                  new Module(read_file(path, executor::kMaxBundleBytes), state.machine.arch())));
       },
       hipErrorInvalidImage);
 }

@@ -1,8 +1,10 @@
 // What the stand-in for libamdhip64 has in place of a GPU: the executor, and memory that outlives a launch.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <stdexcept>
 
 #include "attest/kernels/executor/address_space.hpp"
@@ -16,8 +18,7 @@ struct Function {
 
 class Module {
  public:
-  // `image` is an ELF file, whose size is read from its headers. Throws InputError unless it is code for `arch`.
-  Module(const void* image, const std::string& arch);
+  // `image` is an ELF file or an offload bundle. Throws InputError unless it holds code for `arch`.
   Module(std::string image, const std::string& arch);
 
   Function* find(const std::string& symbol);  // null if there is none
@@ -37,7 +38,7 @@ class Machine {
 
   const std::string& arch() const { return arch_; }
 
-  // Nothing if it is above 1 TiB, or if as many blocks as the executor can map are in use.
+  // Nothing if it is above 1 TiB, or if the executor can map no more.
   std::optional<uint64_t> allocate(uint64_t bytes);
   bool release(uint64_t address);
 
@@ -48,12 +49,20 @@ class Machine {
   std::optional<Diagnostic> run(const Launch& launch);
 
  private:
+  const executor::Region* block_at(uint64_t address) const;
+  std::optional<size_t> take_place(uint64_t room);
+  void add_place(uint64_t alignment);
+
   std::string arch_;
   std::unique_ptr<Device> executor_;
-  // The executor derives a buffer's address from its position and id, so a fixed list of bindings fixes the addresses.
-  std::array<SparseBuffer, executor::AddressSpace::kMaxBindings> blocks_;
+  // A buffer's address follows from the bindings before it, so the list only grows: a freed block leaves an empty
+  // binding in its place. A packed place has the room that its alignment asks for, whatever it holds.
+  std::deque<SparseBuffer> blocks_;
   std::vector<Binding> bindings_;
   std::vector<uint64_t> bases_;
+  executor::AddressSpace space_;
+  std::set<size_t> free_wide_;
+  std::multimap<uint64_t, size_t> free_packed_;  // by room
 };
 
 }  // namespace attest::standin
