@@ -20,6 +20,7 @@ struct Scrutiny {
   bool explain = true;              // draw pictures, and tell a wrong mask from a wrong value by further runs
   bool whole = false;               // never sample, however large the case
   bool digest = false;              // hash the outputs
+  bool keep_run = false;            // fill Outcome::run
 
   static Scrutiny full() { return {true, {Schedule::Ascending, Schedule::Descending, Schedule::Shuffled}}; }
   // For one of many drawn cases.
