@@ -24,6 +24,7 @@ struct SideResult {
   Standing standing = Standing::NotServed;
   std::string summary;  // the finding, the decline, or why nothing ran
   std::string detail;
+  std::string source;  // as in Finding
 };
 
 struct Witness {

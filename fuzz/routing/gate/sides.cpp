@@ -24,7 +24,8 @@ bool is_about_data(const Finding& finding) { return !finding.is_at_instruction()
 
 SideResult showing(const Finding& finding) {
   const char* hazard = finding.verdict == Verdict::Hazard ? "hazard " : "";
-  return {Standing::Wrong, fmt::format("{}{}: {}", hazard, name_of(finding.kind), finding.summary), finding.detail};
+  return {Standing::Wrong, fmt::format("{}{}: {}", hazard, name_of(finding.kind), finding.summary), finding.detail,
+          finding.source};
 }
 
 SideResult result_of(const Sides::Side& side, const Answer& answer, const Outcome& outcome) {
