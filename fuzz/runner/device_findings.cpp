@@ -1,31 +1,14 @@
 #include "attest/fuzz/runner/device_findings.hpp"
-#include "attest/fuzz/triage/landmarks.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "attest/fuzz/triage/landmarks.hpp"
+#include "attest/kernels/source_lines.hpp"
+
 namespace attest {
 namespace {
-
-// Empty unless the access is to the tensor of a port.
-std::string describe_element(const Diagnostic& diagnostic, const Problem& problem) {
-  if (!diagnostic.buffer || diagnostic.buffer->space != BufferId::Space::Tensor) return "";
-  for (const Port port : all_ports()) {
-    if (problem.graph().uid_at(port) != diagnostic.buffer->index) continue;
-    const Layout& layout = problem.layout(port);
-    const int64_t offset = diagnostic.byte_offset / size_of(layout.type);
-    if (diagnostic.byte_offset < 0) return fmt::format("{} bytes before {}", -diagnostic.byte_offset, name_of(port));
-    if (offset >= layout.span) {
-      return fmt::format("{} bytes past the end of {}", diagnostic.byte_offset - layout.bytes(), name_of(port));
-    }
-    const auto index = layout.element_at(offset);
-    if (!index) return fmt::format("a gap of {}, at element offset {}", name_of(port), offset);
-    const bool is_pad = (*index)[2] >= layout.live_rows((*index)[0]);
-    return fmt::format("{}[{}]{}", name_of(port), fmt::join(*index, ","), is_pad ? ", in a pad row" : "");
-  }
-  return "";
-}
 
 std::string name_of(const BufferId& buffer, const Problem& problem) {
   if (buffer.space == BufferId::Space::Scratch) return "workspace";
@@ -42,26 +25,52 @@ bool blames_instruction(const Diagnostic& diagnostic) {
 
 Finding finding_from(const Diagnostic& diagnostic, const RunReport& report, const Problem& problem) {
   Finding finding{diagnostic.verdict, diagnostic.kind, diagnostic.kernel, "", diagnostic.message};
+  finding.margin = diagnostic.margin;
+  const auto launched = report.code.find(diagnostic.kernel);
+  const CodeObject* code = launched != report.code.end() ? launched->second.get() : nullptr;
+  const auto source_of = [&](uint64_t address) { return code != nullptr ? source_at(*code, address) : SourceChain(); };
   if (diagnostic.address) {
+    const SourceChain source = source_of(*diagnostic.address);
+    finding.source = place_of(source);
     finding.site = fmt::format("{:#x}", *diagnostic.address);
-    finding.detail = fmt::format("instruction {}: {}\nworkgroup ({}), wave {}\n", finding.site, diagnostic.instruction,
-                                 fmt::join(diagnostic.workgroup, ","), diagnostic.wave);
+    finding.detail =
+        fmt::format("instruction {}: {}\n{}workgroup ({}), wave {}\n", finding.site, diagnostic.instruction,
+                    describe(source), fmt::join(diagnostic.workgroup, ","), diagnostic.wave);
+  }
+  if (const SourceChain other = diagnostic.other_address ? source_of(*diagnostic.other_address) : SourceChain();
+      !other.empty()) {
+    finding.detail += fmt::format("the other instruction, {:#x}:\n{}", *diagnostic.other_address, describe(other));
   }
   if (blames_instruction(diagnostic)) {
-    const auto code = report.code.find(diagnostic.kernel);
-    if (diagnostic.address && code != report.code.end())
-      finding.landmark = landmark_at(*code->second, *diagnostic.address);
+    if (diagnostic.address && code != nullptr) finding.landmark = landmark_at(*code, *diagnostic.address);
   } else if (diagnostic.buffer) {
     // Accesses are unrolled, so which instruction first leaves a buffer depends on the lengths.
     finding.site = name_of(*diagnostic.buffer, problem);
   }
-  if (const std::string element = describe_element(diagnostic, problem); !element.empty()) {
-    finding.detail += fmt::format("accessing {}\n", element);
-  }
+  const std::string byte = diagnostic.buffer ? describe_byte(*diagnostic.buffer, diagnostic.byte_offset, problem) : "";
+  if (!byte.empty()) finding.detail += fmt::format("accessing {}\n", byte);
   return finding;
 }
 
 }  // namespace
+
+std::string describe_byte(const BufferId& buffer, int64_t byte_offset, const Problem& problem) {
+  if (buffer.space != BufferId::Space::Tensor) return "";
+  for (const Port port : all_ports()) {
+    if (problem.graph().uid_at(port) != buffer.index) continue;
+    const Layout& layout = problem.layout(port);
+    const int64_t offset = byte_offset / size_of(layout.type);
+    if (byte_offset < 0) return fmt::format("{} bytes before {}", -byte_offset, name_of(port));
+    if (offset >= layout.span) {
+      return fmt::format("{} bytes past the end of {}", byte_offset - layout.bytes(), name_of(port));
+    }
+    const auto index = layout.element_at(offset);
+    if (!index) return fmt::format("a gap of {}, at element offset {}", name_of(port), offset);
+    const bool is_pad = (*index)[2] >= layout.live_rows((*index)[0]);
+    return fmt::format("{}[{}]{}", name_of(port), fmt::join(*index, ","), is_pad ? ", in a pad row" : "");
+  }
+  return "";
+}
 
 std::vector<Finding> findings_from(const RunReport& report, const Problem& problem) {
   std::vector<Finding> findings;

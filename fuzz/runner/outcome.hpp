@@ -38,6 +38,8 @@ struct Checked {
   std::map<std::string, std::vector<bool>> coverage;  // basic blocks, per kernel
 };
 
+struct JudgedRun;
+
 struct Outcome {
   Verdict verdict = Verdict::Pass;
   std::vector<Finding> findings;  // one for each kind and each output, buffer or instruction; failures first
@@ -50,6 +52,7 @@ struct Outcome {
   Seconds seconds;
   std::map<std::string, std::shared_ptr<const CodeObject>> code;  // what was launched, by name
   std::string digest;                                             // of the outputs' bytes
+  std::shared_ptr<const JudgedRun> run;                           // only if it was asked for, and the engine ran
 
   // It ran and did not fail, but some output's bound would have accepted nonsense.
   bool is_vacuous() const { return verdict == Verdict::Unjudged && !checked.vacuous.empty(); }

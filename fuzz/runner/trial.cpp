@@ -7,8 +7,10 @@
 
 #include "attest/fuzz/runner/device_findings.hpp"
 #include "attest/fuzz/runner/gpu_oracle.hpp"
+#include "attest/fuzz/runner/judged_run.hpp"
 #include "attest/fuzz/runner/pictures.hpp"
 #include "attest/fuzz/runner/sampling.hpp"
+#include "attest/fuzz/runner/stores.hpp"
 #include "attest/oracles/compare.hpp"
 #include "attest/oracles/keep_rate.hpp"
 #include "attest/oracles/probes/mask_probe.hpp"
@@ -62,6 +64,8 @@ class Trial {
     expected_ = has_expected ? &*stored_->expected : &computed_;
     charge(outcome_.seconds.oracle);
 
+    if (scrutiny_.keep_run)
+      kept_ = std::make_shared<JudgedRun>(JudgedRun{problem_, route_.numerics, rows_to_run(), data_});
     RunReport report = execute(problem_, data_, Schedule::Fair, scrutiny_.sanitize);
     outcome_.checked.coverage = std::move(report.coverage);
     outcome_.findings = findings_from(report, problem_);
@@ -73,6 +77,9 @@ class Trial {
       if (gpu_oracle_) consult_both_oracles();
       if (has_own_mask()) follow_own_mask();
       judge_outputs();
+    }
+    if (kept_) keep_run(report);
+    if (has_outputs(report)) {
       for (const Schedule schedule : scrutiny_.schedules) judge_schedule(schedule);
       look_for_races();
     }
@@ -85,6 +92,13 @@ class Trial {
   const std::string& kernel() const { return route_.kernels.front().name; }
 
   Sample rows_to_run() const { return gpu_oracle_ ? Sample() : sample_; }
+
+  void keep_run(const RunReport& report) {
+    kept_->after = data_;
+    kept_->diagnostics = report.diagnostics;
+    kept_->expected = expected_->outputs.empty() ? Expected{.sample = sample_} : *expected_;
+    outcome_.run = kept_;
+  }
 
   void consult_both_oracles() {
     gpu_oracle_->add_suspects(problem_, data_, sample_);
@@ -120,14 +134,28 @@ class Trial {
 
   RunReport execute(const Problem& problem, TensorData& data, Schedule schedule, bool sanitize = false) {
     charge(outcome_.seconds.judge);
-    const RunOptions options{.threads = rig_.threads,
-                             .placement = problem.spec.placement,
-                             .seed = problem.spec.seed,
-                             .schedule = schedule,
-                             .sanitize = sanitize};
+    RunOptions options = run_options(problem, schedule);
+    options.threads = rig_.threads;
+    options.sanitize = sanitize;
     RunReport report = rig_.engine.execute(problem, data, rows_to_run(), rig_.device, options);
     charge(outcome_.seconds.engine);
     return report;
+  }
+
+  // An output's value has no instruction of its own, so the case runs again to see which one stored it.
+  void name_store(Finding& finding, Port port, int64_t element_offset, UnusedBytes unused, Schedule schedule) {
+    const auto has_lines = [](const auto& launched) { return has_source_lines(*launched.second); };
+    if (!scrutiny_.explain || rig_.device.name() != "cpu" || is_among(finding, outcome_.findings)) return;
+    const auto code = std::ranges::find_if(outcome_.code, has_lines);
+    if (code == outcome_.code.end()) return;
+    TensorData data = make_inputs(problem_, unused);
+    const Trace trace =
+        trace_run({.bytes = bytes_of(problem_.layout(port), element_offset), .max_stores = 1}, *code->second,
+                  [&](Device& device) {
+                    rig_.engine.execute(problem_, data, rows_to_run(), device, run_options(problem_, schedule));
+                  });
+    charge(outcome_.seconds.engine);
+    add_last_store(trace, finding);
   }
 
   void add(Finding finding) {
@@ -138,10 +166,12 @@ class Trial {
     return {Verdict::Fail, mismatch.kind, kernel(), std::string(name_of(mismatch.port)), mismatch.summary};
   }
 
-  void add(const Mismatch& mismatch, const TensorData& data, FaultKind kind, const std::string& detail = "") {
+  void add(const Mismatch& mismatch, const TensorData& data, FaultKind kind, const std::string& detail = "",
+           UnusedBytes unused = UnusedBytes::Poison) {
     Finding finding = finding_of(mismatch);
     finding.kind = kind;
     finding.detail = detail;
+    name_store(finding, mismatch.port, mismatch.element_offset, unused, Schedule::Fair);
     if (mismatch.index && scrutiny_.explain) {
       finding.pictures = {error_picture(problem_, *expected_, route_.numerics, data, mismatch)};
     }
@@ -152,6 +182,7 @@ class Trial {
     const Comparison comparison = compare(problem_, *expected_, route_.numerics, data_);
     outcome_.worst_ratio = comparison.worst_ratio;
     outcome_.checked.vacuous = comparison.vacuous;
+    if (kept_) kept_->mismatches = comparison.mismatches;
     for (const auto& [port, tensor] : expected_->outputs) {
       if (std::ranges::count(comparison.vacuous, port) == 0) outcome_.checked.outputs.push_back(port);
     }
@@ -196,7 +227,7 @@ class Trial {
         add(mismatch, data_, mismatch.kind);
         continue;
       }
-      if (stays) add(*again, data, again->kind, "with zeros in the unused input bytes\n");
+      if (stays) add(*again, data, again->kind, "with zeros in the unused input bytes\n", UnusedBytes::Zero);
       add(mismatch, data_, FaultKind::PaddingLeak, "the NaN goes away when the unused input bytes hold zeros\n");
     }
     return true;
@@ -257,22 +288,36 @@ class Trial {
     const bool unfair = rig_.device.name() == "cpu" && !rig_.engine.computes_outputs() && schedule != Schedule::Fair;
     const std::string when =
         unfair ? fmt::format("when waves and workgroups run in {} order", describe(schedule)) : "on a second run";
-    std::vector<Finding> seen = findings_from(report, problem_);
-    if (has_outputs(report)) {
-      for (const Mismatch& each : compare(problem_, *expected_, route_.numerics, data_).mismatches) {
-        seen.push_back(finding_of(each));
-      }
+    const auto varying = [&](const Finding& finding) {
+      return Finding{.verdict = unfair ? Verdict::Hazard : Verdict::Fail,
+                     .kind = FaultKind::Nondeterministic,
+                     .kernel = finding.kernel,
+                     .site = finding.site,
+                     .summary = fmt::format("{}: {}", when, finding.summary),
+                     .detail = finding.detail,
+                     .source = finding.source};
+    };
+    const auto is_new = [&](const Finding& finding) {
+      return finding.verdict == Verdict::Fail && !compare_findings(first_run_, {&finding, 1}).added.empty();
+    };
+    for (const Finding& finding : findings_from(report, problem_)) {
+      if (is_new(finding)) add(varying(finding));
     }
-    for (const Finding& finding : compare_findings(first_run_, seen).added) {
-      if (finding.verdict != Verdict::Fail) continue;
-      add({unfair ? Verdict::Hazard : Verdict::Fail, FaultKind::Nondeterministic, finding.kernel, finding.site,
-           fmt::format("{}: {}", when, finding.summary), finding.detail});
+    if (!has_outputs(report)) return;
+    for (const Mismatch& each : compare(problem_, *expected_, route_.numerics, data_).mismatches) {
+      if (!is_new(finding_of(each))) continue;
+      Finding finding = varying(finding_of(each));
+      name_store(finding, each.port, each.element_offset, UnusedBytes::Poison, schedule);
+      add(std::move(finding));
     }
     for (const Port port : problem_.ports(Role::Output)) {
-      const Uid uid = problem_.layout(port).uid;
-      if (!problem_.attributes().deterministic || !has_outputs(report) || earlier.at(uid) == data_.at(uid)) continue;
-      add({Verdict::Fail, FaultKind::Nondeterministic, kernel(), std::string(name_of(port)),
-           fmt::format("{} changes {}, though the graph asks for determinism", name_of(port), when)});
+      const Layout& layout = problem_.layout(port);
+      if (!problem_.attributes().deterministic || earlier.at(layout.uid) == data_.at(layout.uid)) continue;
+      Finding finding{Verdict::Fail, FaultKind::Nondeterministic, kernel(), std::string(name_of(port)),
+                      fmt::format("{} changes {}, though the graph asks for determinism", name_of(port), when)};
+      const int64_t changed = first_changed_element(layout, earlier.at(layout.uid), data_.at(layout.uid));
+      name_store(finding, port, changed, UnusedBytes::Poison, schedule);
+      add(std::move(finding));
     }
   }
 
@@ -289,9 +334,14 @@ class Trial {
   std::vector<Finding> first_run_;  // as it showed them, before any was told apart as a leak
   Expected computed_;
   const Expected* expected_ = nullptr;
+  std::shared_ptr<JudgedRun> kept_;
 };
 
 }  // namespace
+
+RunOptions run_options(const Problem& problem, Schedule schedule) {
+  return {.placement = problem.spec.placement, .seed = problem.spec.seed, .schedule = schedule};
+}
 
 void run_trial(const Rig& rig, const Problem& problem, const Route& route, const Scrutiny& scrutiny,
                const StoredData* stored, Outcome& outcome) {

@@ -8,9 +8,11 @@ namespace {
 
 Json side_json(const routing::SideResult& side) {
   constexpr auto kStandings = std::to_array<std::string_view>({"not-served", "right", "wrong", "not-run"});
-  return {{"standing", kStandings.at(static_cast<size_t>(side.standing))},
-          {"summary", side.summary},
-          {"detail", side.detail}};
+  Json json = {{"standing", kStandings.at(static_cast<size_t>(side.standing))},
+               {"summary", side.summary},
+               {"detail", side.detail}};
+  if (!side.source.empty()) json["source"] = side.source;
+  return json;
 }
 
 Json group_json(const routing::Group& group, const SavedWitness& saved) {

@@ -113,8 +113,10 @@ Facts facts_of(const RouteReport& report, size_t index) {
   if (!group.example.empty()) facts.emplace_back("example", group.example);
   if (const auto& witness = group.witness) {
     if (witness->spec) facts.emplace_back("witness", group.arch + " " + describe(resolve(*witness->spec)));
-    facts.emplace_back("base", witness->base.summary);
-    facts.emplace_back("head", witness->head.summary);
+    for (const auto& [name, side] : {std::pair("base", &witness->base), {"head", &witness->head}}) {
+      facts.emplace_back(name, side->summary);
+      if (!side->source.empty()) facts.emplace_back(fmt::format("source in {}", name), side->source);
+    }
   }
   if (const auto& evidence = group.evidence) {
     std::string text = counted(evidence->cases, "case") + " on both sides";

@@ -26,6 +26,7 @@ std::string describe(const Venue& venue) {
 
 std::vector<std::pair<std::string, std::string>> facts_of(const ShownFinding& shown) {
   std::vector<std::pair<std::string, std::string>> facts;
+  if (!shown.finding.source.empty()) facts.emplace_back("source", shown.finding.source);
   if (!shown.id.empty()) facts.emplace_back("cause", shown.id);
   if (!shown.trigger.empty()) facts.emplace_back("trigger", shown.trigger);
   if (shown.instructions > 1)
