@@ -1,8 +1,10 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "attest/bundles/sources/case_source.hpp"
+#include "attest/fuzz/runner/saved_outputs.hpp"
 #include "attest/fuzz/shrinker/cuts.hpp"
 #include "attest/fuzz/triage/known.hpp"
 #include "attest/fuzz/triage/triage.hpp"
@@ -25,6 +27,7 @@ struct CheckFlags {
   std::optional<int64_t> seed;
   std::string claims_of;
   std::string known;
+  std::string save_outputs;
   bool older_left_bound = false;
   bool expect_rejection = false;
   bool quick = false;
@@ -100,12 +103,14 @@ class Checker {
     results_.seconds += outcome.seconds;
     // A known failure must not cover for what could not be checked beside it.
     is_complete_ = is_complete_ && outcome.checked.vacuous.empty() && !outcome.is_cut_short();
+    const std::string saved = flags_.save_outputs.empty() ? "" : save(entry, outcome);
 
     const std::vector<ShownFinding> findings = triage(entry.label, loaded, outcome);
     results_.findings.insert(results_.findings.end(), findings.begin(), findings.end());
-    if (flags_.json) return record(entry.label, outcome, loaded.notes);
+    if (flags_.json) return record(entry.label, outcome, loaded.notes, saved);
     progress_.clear();
     print(entry.label, outcome, loaded.notes);
+    if (!saved.empty()) fmt::print("  tensors: {}\n", one_line(saved));
     print(findings);
     std::fflush(stdout);
   }
@@ -116,7 +121,9 @@ class Checker {
     if (loaded.expected_rejection || flags_.expect_rejection) return runner_.expect_rejection(loaded.spec);
     std::optional<StoredData> stored;
     if (loaded.inputs) stored = {std::move(*loaded.inputs), std::move(loaded.expected)};
-    Outcome outcome = runner_.run(loaded.spec, scrutiny_, stored ? &*stored : nullptr);
+    Scrutiny scrutiny = scrutiny_;
+    scrutiny.keep_run = !flags_.save_outputs.empty();
+    Outcome outcome = runner_.run(loaded.spec, scrutiny, stored ? &*stored : nullptr);
     if (outcome.verdict == Verdict::Declined && is_claimed(loaded.claims)) {
       const std::string summary =
           fmt::format("claimed for {}, but declined [{}]: {}", target_.arch, outcome.cause, outcome.reason);
@@ -124,6 +131,16 @@ class Checker {
           Verdict::Fail, {{Verdict::Fail, FaultKind::BrokenClaim, claimant(), outcome.cause, summary}}, outcome.cause};
     }
     return outcome;
+  }
+
+  // Returns the folder, or nothing if there was no run to save.
+  std::string save(const CaseEntry& entry, Outcome& outcome) {
+    const std::string stem = entry.name.empty() || entry.name.filename() == ".." ? "case" : entry.name.string();
+    std::string name = stem;
+    for (int copy = 2; !saved_names_.insert(name).second; ++copy) name = fmt::format("{}-{}", stem, copy);
+    const std::filesystem::path folder = std::filesystem::path(flags_.save_outputs) / name;
+    save_outputs(outcome, folder);
+    return std::exchange(outcome.run, nullptr) != nullptr ? folder.string() : "";
   }
 
   std::vector<ShownFinding> triage(const std::string& label, const LoadedCase& loaded, const Outcome& outcome) {
@@ -191,7 +208,8 @@ class Checker {
     return text;
   }
 
-  void record(const std::string& label, const Outcome& outcome, const std::vector<std::string>& notes) {
+  void record(const std::string& label, const Outcome& outcome, const std::vector<std::string>& notes,
+              const std::string& saved) {
     const Checked& checked = outcome.checked;
     Json json = {{"case", label},
                  {"verdict", name_of(outcome.verdict)},
@@ -203,6 +221,7 @@ class Checker {
                  {"checked", checked_to_json(checked)},
                  {"notes", notes}};
     for (const RoutedKernel& kernel : outcome.kernels) json["kernels"].push_back(kernel.name);
+    if (!saved.empty()) json["tensors"] = saved;
     cases_.push_back(std::move(json));
   }
 
@@ -252,6 +271,7 @@ class Checker {
   Scrutiny scrutiny_;
   Progress progress_;
   std::set<std::string> claimants_;
+  std::set<std::string> saved_names_;
   bool is_complete_ = true;
   Json cases_ = Json::array();
 };
@@ -269,6 +289,8 @@ void declare_check(Command& root) {
   command.option("--seed", flags->seed, 0, INT64_MAX, "Other inputs, for cases that store none");
   command.option("--claims-of", flags->claims_of, "The engine's name in support.json (default: its name here)");
   command.option("--known", flags->known, "A file of known causes; only other findings count, hazards included");
+  command.option("--save-outputs", flags->save_outputs,
+                 "A folder for each case's inputs, outputs, expected values and bounds, as .npy files");
   command.flag("--older-left-bound", flags->older_left_bound, "In hipDNN's files, left_bound L keeps L+1 keys");
   command.flag("--expect-rejection", flags->expect_rejection, "The graphs are invalid on purpose and must be refused");
   command.flag("--quick", flags->quick, "One run a case: no race or initialisation checks, no other schedules");
