@@ -10,6 +10,7 @@
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/stopwatch.hpp"
 #include "commands.hpp"
+#include "only_case.hpp"
 #include "results.hpp"
 #include "target_flags.hpp"
 #include "text.hpp"
@@ -27,13 +28,6 @@ struct ShrinkFlags {
   std::string kind;
   bool json = false;
 };
-
-CaseEntry only_case_in(const std::string& path) {
-  std::vector<CaseEntry> entries;
-  walk_cases({path}, {}, [&](const CaseEntry& entry) { entries.push_back(entry); });
-  if (entries.size() != 1) throw InputError(fmt::format("{}: holds {} cases; name one", path, entries.size()));
-  return entries.front();
-}
 
 fs::path output_path(const ShrinkFlags& flags, const CaseEntry& entry) {
   if (!flags.out.empty()) {
