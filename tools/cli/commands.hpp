@@ -13,5 +13,6 @@ void declare_merge(Command& root);
 void declare_report(Command& root);
 void declare_route(Command& root);
 void declare_shrink(Command& root);
+void declare_trace(Command& root);
 
 }  // namespace attest::cli

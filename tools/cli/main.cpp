@@ -24,6 +24,7 @@ int main(int argc, char** argv) {
   return Command::main(argc, argv, kDescription, kFooter, [](Command& root) {
     declare_check(root);
     declare_shrink(root);
+    declare_trace(root);
     declare_fuzz(root);
     declare_merge(root);
     declare_report(root);

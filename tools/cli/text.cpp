@@ -17,6 +17,16 @@ std::optional<int64_t> parse_integer(std::string_view text) {
   return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
+std::optional<std::vector<int64_t>> parse_integers(std::string_view text) {
+  std::vector<int64_t> values;
+  for (const auto part : std::views::split(text, ',')) {
+    const auto value = parse_integer({part.begin(), part.end()});
+    if (!value) return std::nullopt;
+    values.push_back(*value);
+  }
+  return values;
+}
+
 double parse_duration(std::string_view flag, const std::string& text) {
   constexpr double kYear = 365 * 24 * 3600.0;
   double amount = 0;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "reports/escape.hpp"
 
@@ -13,6 +14,7 @@ namespace attest::cli {
 using reports::one_line;
 
 std::optional<int64_t> parse_integer(std::string_view text);
+std::optional<std::vector<int64_t>> parse_integers(std::string_view text);  // with commas between them
 
 // "90s", "10m", "8h" or plain seconds. Throws InputError naming `flag`.
 double parse_duration(std::string_view flag, const std::string& text);
