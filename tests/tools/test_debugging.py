@@ -200,6 +200,16 @@ def test_a_sampled_case_lists_the_rows_of_its_large_tensors(attest):
     assert "--whole" in attest("trace", "large.json", "--element", absent, status=2).stderr
 
 
+def test_arrays_above_the_limit_are_refused_before_any_is_written(attest):
+    case = json.loads(SAMPLE.read_text())
+    del case["graph"]["nodes"][0]["inputs"]["attn_mask_tensor_uid"], case["inputs"]["3"], case["graph"]["tensors"][3]
+    for cache in case["graph"]["tensors"][1:3]:
+        cache.update(dims=[2, 1, 1 << 26, 8], strides=[1 << 29, 1 << 29, 8, 1])
+    (attest.folder / "long.json").write_text(json.dumps(case))
+    assert "above the limit of 2" in attest("check", "long.json", "--save-outputs", "saved", status=2).stderr
+    assert not (attest.folder / "saved").exists()
+
+
 def test_each_case_has_a_folder_that_holds_only_its_last_run(attest):
     (attest.folder / "other").mkdir()
     (attest.folder / "other" / SAMPLE.name).write_text(dense_graph(1, 1, 4))
