@@ -21,10 +21,10 @@ TEST(ExecutorProduction, ModelsEveryInstructionOfAitersAttentionKernels) {
         if (entry.path().extension() != ".co" || !entry.path().lexically_relative(folder).string().starts_with(family))
           continue;
         const auto code = load_code({.image = read_file(entry.path())});
-        ASSERT_FALSE(code->programs.empty()) << entry.path();
-        for (const Program& program : code->programs) {
-          EXPECT_EQ(program.kernel.unmodelled, "") << entry.path();
-          EXPECT_EQ(program.unmodelled, std::vector<std::string>()) << entry.path();
+        ASSERT_FALSE(code->programs().empty()) << entry.path();
+        for (const Program* program : code->programs()) {
+          EXPECT_EQ(program->kernel.unmodelled, "") << entry.path();
+          EXPECT_EQ(program->unmodelled, std::vector<std::string>()) << entry.path();
         }
         ++files;
       }
