@@ -25,35 +25,38 @@ bool blames_instruction(const Diagnostic& diagnostic) {
 }
 
 Finding finding_from(const Diagnostic& diagnostic, const RunReport& report, const Problem& problem) {
-  Finding finding{diagnostic.verdict, diagnostic.kind, diagnostic.kernel, "", diagnostic.message};
-  finding.margin = diagnostic.margin;
   const auto launched = report.code.find(diagnostic.kernel);
-  const CodeObject* code = launched != report.code.end() ? launched->second.get() : nullptr;
-  const auto source_of = [&](uint64_t address) { return code != nullptr ? source_at(*code, address) : SourceChain(); };
-  if (diagnostic.address) {
-    const SourceChain source = source_of(*diagnostic.address);
-    finding.source = place_of(source);
-    finding.site = fmt::format("{:#x}", *diagnostic.address);
-    finding.detail =
-        fmt::format("instruction {}: {}\n{}workgroup ({}), wave {}\n", finding.site, diagnostic.instruction,
-                    describe(source), fmt::join(diagnostic.workgroup, ","), diagnostic.wave);
-  }
-  if (const SourceChain other = diagnostic.other_address ? source_of(*diagnostic.other_address) : SourceChain();
-      !other.empty()) {
-    finding.detail += fmt::format("the other instruction, {:#x}:\n{}", *diagnostic.other_address, describe(other));
-  }
-  if (blames_instruction(diagnostic)) {
-    if (diagnostic.address && code != nullptr) finding.landmark = landmark_at(*code, *diagnostic.address);
-  } else if (diagnostic.buffer) {
-    // Accesses are unrolled, so which instruction first leaves a buffer depends on the lengths.
-    finding.site = name_of(*diagnostic.buffer, problem);
-  }
-  const std::string byte = diagnostic.buffer ? describe_byte(*diagnostic.buffer, diagnostic.byte_offset, problem) : "";
+  Finding finding = finding_in(launched != report.code.end() ? launched->second.get() : nullptr, diagnostic);
+  if (!diagnostic.buffer) return finding;
+  // Accesses are unrolled, so which instruction first leaves a buffer depends on the lengths.
+  if (!blames_instruction(diagnostic)) finding.site = name_of(*diagnostic.buffer, problem);
+  const std::string byte = describe_byte(*diagnostic.buffer, diagnostic.byte_offset, problem);
   if (!byte.empty()) finding.detail += fmt::format("accessing {}\n", byte);
   return finding;
 }
 
 }  // namespace
+
+Finding finding_in(const CodeObject* code, const Diagnostic& diagnostic) {
+  Finding finding{diagnostic.verdict, diagnostic.kind, diagnostic.kernel, "", diagnostic.message};
+  finding.margin = diagnostic.margin;
+  if (!diagnostic.address) return finding;
+  const auto source_of = [&](uint64_t address) { return code != nullptr ? source_at(*code, address) : SourceChain(); };
+  const SourceChain source = source_of(*diagnostic.address);
+  finding.source = place_of(source);
+  finding.site = fmt::format("{:#x}", *diagnostic.address);
+  finding.detail = fmt::format("instruction {}: {}\n{}", finding.site, diagnostic.instruction, describe(source));
+  // Wait states are read off the code, and are lacking for every wave that takes the path.
+  if (diagnostic.kind != FaultKind::WaitState) {
+    finding.detail += fmt::format("workgroup ({}), wave {}\n", fmt::join(diagnostic.workgroup, ","), diagnostic.wave);
+  }
+  if (const SourceChain other = diagnostic.other_address ? source_of(*diagnostic.other_address) : SourceChain();
+      !other.empty()) {
+    finding.detail += fmt::format("the other instruction, {:#x}:\n{}", *diagnostic.other_address, describe(other));
+  }
+  if (blames_instruction(diagnostic) && code != nullptr) finding.landmark = landmark_at(*code, *diagnostic.address);
+  return finding;
+}
 
 std::string describe_byte(const BufferId& buffer, int64_t byte_offset, const Problem& problem) {
   if (buffer.space != BufferId::Space::Tensor) return "";

@@ -82,6 +82,7 @@ class Trial {
     if (has_outputs(report)) {
       for (const Schedule schedule : scrutiny_.schedules) judge_schedule(schedule);
       look_for_races();
+      say_if_values_are_right();
     }
     charge(outcome_.seconds.judge);
   }
@@ -208,6 +209,19 @@ class Trial {
     TensorData data = make_inputs(problem_, UnusedBytes::Poison);
     for (Finding& finding : findings_from(execute(problem_, data, Schedule::Fair, true), problem_)) {
       if (finding.kind == FaultKind::Race) add(std::move(finding));
+    }
+  }
+
+  // A timing hazard reads like a failure unless it says this.
+  void say_if_values_are_right() {
+    const auto is_wrong_output = [](const Finding& finding) {
+      const Nature nature = nature_of(finding.kind);
+      return finding.verdict == Verdict::Fail && (nature == Nature::Result || nature == Nature::Leak);
+    };
+    if (!outcome_.checked.vacuous.empty() || std::ranges::any_of(outcome_.findings, is_wrong_output)) return;
+    for (Finding& finding : outcome_.findings) {
+      if (finding.verdict != Verdict::Hazard || nature_of(finding.kind) != Nature::Timing) continue;
+      finding.detail += "the values are right in this run; on hardware only timing protects them\n";
     }
   }
 

@@ -26,16 +26,18 @@ uint64_t default_wave_budget(std::span<const Binding> bindings) {
   constexpr double kPerByte = 16;
   constexpr double kNarrowestRow = 16;  // bytes; a kernel pays for a whole tile, however few columns there are
   constexpr double kLargestPlainBuffer = 1 << 20;
+  constexpr double kAllPlainBuffers = 64 << 20;
   double bytes = 0;
+  double plain_bytes = 0;
   for (const Binding& binding : bindings) {
     if (const Layout* layout = binding.layout) {
       const double row = std::max(static_cast<double>(size_of(layout->type)) * layout->shape[3], kNarrowestRow);
       bytes += row * layout->shape[1] * layout->shape[2];
     } else {
-      bytes += std::min<double>(binding.bytes->size(), kLargestPlainBuffer);
+      plain_bytes += std::min<double>(binding.bytes->size(), kLargestPlainBuffer);
     }
   }
-  return static_cast<uint64_t>(std::min(kFloor + kPerByte * bytes, 0x1p62));
+  return static_cast<uint64_t>(std::min(kFloor + kPerByte * (bytes + std::min(plain_bytes, kAllPlainBuffers)), 0x1p62));
 }
 
 // The workgroups of a launch, in the order of the schedule.

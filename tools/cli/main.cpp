@@ -25,6 +25,7 @@ int main(int argc, char** argv) {
     declare_check(root);
     declare_shrink(root);
     declare_trace(root);
+    declare_scan(root);
     declare_fuzz(root);
     declare_merge(root);
     declare_report(root);

@@ -9,10 +9,10 @@ constexpr size_t kMaxFlagsSeen = 256;
 
 }  // namespace
 
-void HappensBefore::Seen::add(uint64_t flag, WaveId last) {
+void HappensBefore::Seen::add(uint64_t flag, WaveNumber last) {
   is_everything = is_everything || flags.size() >= kMaxFlagsSeen;
   if (is_everything && !flags.empty()) return;
-  WaveId& known = flags[flag];
+  WaveNumber& known = flags[flag];
   known = std::max(known, last);
 }
 
@@ -57,7 +57,7 @@ void HappensBefore::release(int wave, uint64_t flag, Tickets tickets) {
   }
 }
 
-bool HappensBefore::was_handed_over(WaveId earlier, uint32_t ticket, int wave) const {
+bool HappensBefore::was_handed_over(WaveNumber earlier, uint32_t ticket, int wave) const {
   return seen_[wave].is_everything || std::ranges::any_of(seen_[wave].flags, [&](const auto& seen) {
            const auto& finished = flags_.at(seen.first).finished;
            const auto found = finished.find(earlier);

@@ -14,7 +14,7 @@
 namespace attest::executor {
 
 // A wave of the launch: its workgroup's place in the order, times kMaxWaves, plus its own index.
-using WaveId = uint32_t;
+using WaveNumber = uint32_t;
 
 // It is told of one workgroup after another.
 class HappensBefore {
@@ -26,10 +26,10 @@ class HappensBefore {
   void acquire(int wave, uint64_t flag);
   void release(int wave, uint64_t flag, Tickets tickets);
 
-  WaveId id_of(int wave) const { return first_wave_ + wave; }
+  WaveNumber id_of(int wave) const { return first_wave_ + wave; }
 
   // `ticket` is the earlier access's place among the vector memory operations of its wave.
-  bool is_ordered(WaveId earlier, uint32_t ticket, int wave) const {
+  bool is_ordered(WaveNumber earlier, uint32_t ticket, int wave) const {
     if (earlier >= first_wave_ && (earlier == id_of(wave) || ticket <= at_barrier_[earlier - first_wave_].issued)) {
       return true;
     }
@@ -39,22 +39,22 @@ class HappensBefore {
  private:
   // The flags that were read, each with the last wave whose write to it may have been seen.
   struct Seen {
-    std::map<uint64_t, WaveId> flags;
+    std::map<uint64_t, WaveNumber> flags;
     bool is_everything = false;  // too many to follow, so that no race is claimed
 
-    void add(uint64_t flag, WaveId last);
+    void add(uint64_t flag, WaveNumber last);
     void add(const Seen& other);
   };
 
   struct Flag {
-    std::unordered_map<WaveId, uint32_t> finished;  // by the time that it was written
+    std::unordered_map<WaveNumber, uint32_t> finished;  // by the time that it was written
     Seen inherited;
   };
 
-  bool was_handed_over(WaveId earlier, uint32_t ticket, int wave) const;
+  bool was_handed_over(WaveNumber earlier, uint32_t ticket, int wave) const;
 
   int waves_;  // in a workgroup
-  WaveId first_wave_ = 0;
+  WaveNumber first_wave_ = 0;
   std::array<Tickets, kMaxWaves> at_barrier_;
   std::array<Seen, kMaxWaves> seen_;
   std::unordered_map<uint64_t, Flag> flags_;

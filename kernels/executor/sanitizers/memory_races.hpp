@@ -41,7 +41,7 @@ class MemoryRaces {
 
   // An access to a dword.
   struct Cell {
-    WaveId wave = 0;
+    WaveNumber wave = 0;
     uint32_t ticket = 0;
     uint32_t value = 0;             // of a store
     uint32_t instruction : 28 = 0;  // its address, in dwords

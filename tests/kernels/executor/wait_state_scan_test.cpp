@@ -20,7 +20,12 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-std::vector<Program> programs_of(std::string_view image) { return load_code({.image = std::string(image)})->programs; }
+std::vector<Program> programs_of(std::string_view image) {
+  const auto code = load_code({.image = std::string(image)});
+  std::vector<Program> programs;
+  for (const Program* program : code->programs()) programs.push_back(*program);
+  return programs;
+}
 
 // Such as "v_exp_f32 v_add_f32 0/1", for each fault.
 std::string faults_of(const Program& program, Arch arch) {
