@@ -21,14 +21,15 @@ struct Architecture {
   uint32_t lds_granule;
   int lds_load_address_bits;  // of M0, for a load into LDS
   DataType fp8;
+  bool has_exact_mfma;  // the roundings inside its MFMA are known
 
   constexpr bool has_fnuz() const { return fp8 == DataType::Fp8E4M3Fnuz; }
 };
 
 // In the order of Arch.
 inline constexpr std::array kArchitectures{
-    Architecture{Arch::Gfx942, "gfx942", 0x4C, 304, 64 << 10, 512, 16, DataType::Fp8E4M3Fnuz},
-    Architecture{Arch::Gfx950, "gfx950", 0x4F, 256, 160 << 10, 1280, 18, DataType::Fp8E4M3},
+    Architecture{Arch::Gfx942, "gfx942", 0x4C, 304, 64 << 10, 512, 16, DataType::Fp8E4M3Fnuz, true},
+    Architecture{Arch::Gfx950, "gfx950", 0x4F, 256, 160 << 10, 1280, 18, DataType::Fp8E4M3, false},
 };
 
 constexpr const Architecture& architecture(Arch arch) { return kArchitectures[static_cast<size_t>(arch)]; }
