@@ -168,7 +168,7 @@ TEST(ExecutorStops, WhatIsNotModelledIsNamedWhenItRuns) {
       {"v_add_f32 v0, v1, v2 mul:2", "unjudged", "modifier mul:2"},
       {"v_mad_u32_u24 v0, v1, v2, v3 clamp", "unjudged", "modifier clamp"},
       {"v_mfma_f32_32x32x8_f16 v[0:15], a[2:3], a[0:1], 0 blgp:1", "unjudged", "modifier blgp:1"},
-      {"v_mfma_f32_32x32x64_f8f6f4 v[0:15], a[0:3], a[8:15], 0 cbsz:4", "unjudged", "fp4"},
+      {"v_mfma_f32_32x32x64_f8f6f4 v[0:15], a[0:7], a[8:15], 0 cbsz:5", "unjudged", "matrix format 5"},
       {"s_mov_b32 s0, ttmp3", "unjudged", "operand ttmp3"},
       {"v_mov_b32 v200, 0", "unjudged", "allocation"},
       {"s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 2), 3", "unjudged", "hardware register"},
