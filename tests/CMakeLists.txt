@@ -30,6 +30,7 @@ add_subdirectory(oracles/pytorch)
 attest_tests(kernels attest_kernels)
 set_source_files_properties(kernels/executor/bench.cpp PROPERTIES
   COMPILE_DEFINITIONS ATTEST_DEVICE_COMPILER="${ATTEST_DEVICE_COMPILER}")
+add_subdirectory(mmasim)
 attest_tests(bundles attest_bundles)
 attest_tests(fuzz attest_fuzz)
 add_subdirectory(tools)
