@@ -16,6 +16,9 @@
 namespace attest {
 
 struct Layout;
+namespace executor {
+class Observer;
+}
 
 struct Binding {
   BufferId id;
@@ -72,8 +75,18 @@ class Device {
                         const RunOptions& options) = 0;
 };
 
-// `name` is "cpu", "hip" or "cuda". Throws InputError for an unknown name or architecture, and Unsupported if
-// this build or machine lacks the device.
-std::unique_ptr<Device> open_device(const std::string& name, const std::string& arch);
+// What only the executor can be asked for.
+struct DeviceSettings {
+  bool exact_mfma = false;  // see docs/mfma.md
+  executor::Observer* observer = nullptr;
+};
+
+// Throws InputError if that device has no such settings on that architecture. It opens nothing.
+void check_device_settings(const std::string& name, const std::string& arch, const DeviceSettings& settings);
+
+// `name` is "cpu", "hip" or "cuda". Throws InputError for an unknown name or architecture, or settings that do not
+// suit them, and Unsupported if this build or machine lacks the device.
+std::unique_ptr<Device> open_device(const std::string& name, const std::string& arch,
+                                    const DeviceSettings& settings = {});
 
 }  // namespace attest

@@ -10,13 +10,13 @@
 namespace attest {
 namespace {
 
-std::unique_ptr<Device> open_cpu(const std::string& arch) {
+std::unique_ptr<Device> open_cpu(const std::string& arch, [[maybe_unused]] const DeviceSettings& settings) {
   const Architecture* found = find_architecture(arch);
   if (found == nullptr) {
     throw InputError("unknown architecture '" + arch + "': the device cpu runs " + architecture_names());
   }
 #ifdef ATTEST_HAS_EXECUTOR
-  return executor::open_executor({.arch = found->id});
+  return executor::open_executor({.arch = found->id, .exact_mfma = settings.exact_mfma, .observer = settings.observer});
 #else
   throw Unsupported("the device cpu needs LLVM 22, which this build lacks");
 #endif
@@ -31,8 +31,21 @@ std::unique_ptr<Device> open_gpu(const std::string& runtime, const std::string& 
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(const std::string& name, const std::string& arch) {
-  if (name == "cpu") return open_cpu(arch);
+void check_device_settings(const std::string& name, const std::string& arch, const DeviceSettings& settings) {
+  if (settings.observer != nullptr && name != "cpu") {
+    throw InputError("only the device cpu can be traced, not '" + name + "'");
+  }
+  if (!settings.exact_mfma) return;
+  if (name != "cpu") throw InputError("--mfma exact: only the device cpu has this mode, not '" + name + "'");
+  const Architecture* found = find_architecture(arch);
+  if (found == nullptr || !found->has_exact_mfma) {
+    throw InputError("--mfma exact: attest has no exact model of the MFMA arithmetic of '" + arch + "'");
+  }
+}
+
+std::unique_ptr<Device> open_device(const std::string& name, const std::string& arch, const DeviceSettings& settings) {
+  check_device_settings(name, arch, settings);
+  if (name == "cpu") return open_cpu(arch, settings);
   if (name == "hip" || name == "cuda") return open_gpu(name, arch);
   throw InputError("unknown device '" + name + "': the devices are cpu, hip and cuda");
 }

@@ -180,6 +180,11 @@ CampaignSettings read_settings(const JsonField& field) {
   CampaignSettings settings;
   settings.target = {field.at("engine").string(), field.at("arch").string(), field.at("device").string()};
   if (const auto oracle = field.find("oracle")) settings.target.oracle = oracle->string();
+  if (const auto mfma = field.find("mfma")) {
+    const std::optional<bool> exact = mfma_named(mfma->string());
+    if (!exact) mfma->fail("neither fast nor exact");
+    settings.target.exact_mfma = *exact;
+  }
   settings.generator.seed = field.at("seed").unsigned_integer();
   settings.generator.kernel_pattern = field.at("kernel").string();
   for (const auto& [name, value] : field.at("options").members()) settings.generator.options[name] = value.string();
@@ -190,11 +195,17 @@ CampaignSettings read_settings(const JsonField& field) {
 }
 
 Json settings_to_json(const CampaignSettings& settings) {
-  return {{"engine", settings.target.engine},      {"arch", settings.target.arch},
-          {"device", settings.target.device},      {"oracle", settings.target.oracle},
-          {"seed", settings.generator.seed},       {"kernel", settings.generator.kernel_pattern},
-          {"options", settings.generator.options}, {"space", space_to_json(settings.generator.space)},
-          {"guidance", settings.guidance},         {"invalid_graphs", settings.invalid_graphs}};
+  return {{"engine", settings.target.engine},
+          {"arch", settings.target.arch},
+          {"device", settings.target.device},
+          {"oracle", settings.target.oracle},
+          {"mfma", mfma_name(settings.target.exact_mfma)},
+          {"seed", settings.generator.seed},
+          {"kernel", settings.generator.kernel_pattern},
+          {"options", settings.generator.options},
+          {"space", space_to_json(settings.generator.space)},
+          {"guidance", settings.guidance},
+          {"invalid_graphs", settings.invalid_graphs}};
 }
 
 Campaign read_campaign(const JsonField& document, const CampaignFolder& folder) {

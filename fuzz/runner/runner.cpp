@@ -81,11 +81,15 @@ Runner::Runner(std::shared_ptr<const Engine> engine, std::unique_ptr<Device> dev
                std::shared_ptr<const Engine> gpu_oracle)
     : engine_(std::move(engine)), device_(std::move(device)), threads_(threads), gpu_oracle_(std::move(gpu_oracle)) {}
 
-Runner::Runner(const Target& target, int threads)
+Runner::Runner(const Target& target, int threads, executor::Observer* observer)
     : engine_(open_engine(target.engine, target.arch)),
-      device_(open_device(target.device, target.arch)),
+      device_(open_device(target.device, target.arch, {.exact_mfma = target.exact_mfma, .observer = observer})),
       threads_(threads),
-      gpu_oracle_(target.oracle == "gpu" ? open_engine("reference", target.arch) : nullptr) {}
+      gpu_oracle_(target.oracle == "gpu" ? open_engine("reference", target.arch) : nullptr) {
+  if (target.exact_mfma && engine_->computes_outputs()) {
+    throw InputError("--mfma exact: the engine computes its own outputs, so nothing runs on the executor");
+  }
+}
 
 Outcome Runner::run(const Case& spec, const Scrutiny& scrutiny, const StoredData* stored) {
   check_option_values(*engine_, spec.options);

@@ -37,7 +37,7 @@ class Runner {
  public:
   Runner(std::shared_ptr<const Engine> engine, std::unique_ptr<Device> device, int threads = 1,
          std::shared_ptr<const Engine> gpu_oracle = nullptr);
-  explicit Runner(const Target& target, int threads = 1);
+  explicit Runner(const Target& target, int threads = 1, executor::Observer* observer = nullptr);
 
   const Engine& engine() const { return *engine_; }
 

@@ -27,6 +27,7 @@ ShownFinding show(const Finding& finding, const std::string& case_path, const Ca
   if (venue.is_executor() && nature_of(finding.kind) != Nature::Routing && finding.site != "engine") {
     Target on_gpu = venue.target;
     on_gpu.device = "hip";
+    on_gpu.exact_mfma = false;
     shown.gpu_replay = replay_command(case_path, on_gpu, flags);
   }
   return shown;
@@ -54,6 +55,7 @@ Json results_to_json(const Results& results) {
   Json json = {{"engine", target.engine},
                {"arch", target.arch},
                {"device", results.venue.computes_outputs ? "engine" : target.device},
+               {"mfma", mfma_name(target.exact_mfma)},
                {"library", results.venue.library},
                {"counts", counts_to_json(results.counts)},
                {"seconds", {{"wall", results.wall_seconds}}},

@@ -49,6 +49,7 @@ struct DiffFlags : SweepFlags {
   std::string base;
   std::string head;
   std::string device = "cpu";
+  MfmaFlag mfma;
   std::string time;
   std::optional<int64_t> cases;
   std::string known;
@@ -204,7 +205,7 @@ void complete_records(const DiffFlags& flags, Side& base, Side& head) {
 }
 
 reports::SavedWitness save_witness(const routing::Group& group, const fs::path& path, const Side& base,
-                                   const Side& head, const std::string& device) {
+                                   const Side& head, const reports::RouteReport& report) {
   using routing::Standing;
   if (!group.witness || !group.witness->spec) return {};
   save_case(path, *group.witness->spec);
@@ -213,8 +214,10 @@ reports::SavedWitness save_witness(const routing::Group& group, const fs::path& 
     const Side* side = group.witness->head.standing == standing   ? &head
                        : group.witness->base.standing == standing ? &base
                                                                   : nullptr;
-    if (side != nullptr)
-      return {path.string(), replay_command(path.string(), {side->record->engine, group.arch, device})};
+    if (side == nullptr) continue;
+    const Target target{
+        .engine = side->record->engine, .arch = group.arch, .device = report.device, .exact_mfma = report.exact_mfma};
+    return {path.string(), replay_command(path.string(), target)};
   }
   return {path.string(), ""};
 }
@@ -223,7 +226,7 @@ void write_reports(const fs::path& out, reports::RouteReport& report, const Side
   const auto witness_path = [&](size_t index) { return out / "witnesses" / fmt::format("group-{}.json", index + 1); };
   for (size_t index = 0; fs::remove(witness_path(index)) || index < report.diff.groups.size(); ++index) {
     if (index >= report.diff.groups.size()) continue;
-    report.witnesses[index] = save_witness(report.diff.groups[index], witness_path(index), base, head, report.device);
+    report.witnesses[index] = save_witness(report.diff.groups[index], witness_path(index), base, head, report);
   }
   write_file(out / "report.md", reports::route_markdown(report));
   write_file(out / "report.html", reports::route_html(report));
@@ -242,6 +245,7 @@ void check_device_name(const std::string& device) {
 
 Exit run_diff(const DiffFlags& flags) {
   routing::DiffSettings settings{.device = flags.device,
+                                 .device_settings = {.exact_mfma = flags.mfma.is_exact()},
                                  .threads = flags.threads(),
                                  .expect_identical = flags.expect_identical,
                                  .archs_were_named = !flags.archs.empty()};
@@ -250,15 +254,21 @@ Exit run_diff(const DiffFlags& flags) {
   if (!flags.known.empty()) settings.known = load_known(flags.known);
   if (!flags.approvals.empty()) settings.approvals = routing::read_approvals(JsonField::load(flags.approvals));
   settings.progress = [](const std::string& line) { fmt::print(stderr, "{}\n", one_line(line)); };
+  const auto check_archs = [&](const std::vector<std::string>& archs) {
+    for (const std::string& arch : archs) check_device_settings(flags.device, arch, settings.device_settings);
+  };
+  check_archs(parse_archs(flags.archs));
   check_device_name(flags.device);
   if (!flags.out.empty()) fs::create_directories(flags.out);
   Side base(flags.base, flags.threads());
   Side head(flags.head, flags.threads());
   if (base.record || head.record) settings.archs_were_named = true;
   complete_records(flags, base, head);
+  check_archs(base.record->archs());  // a record may have brought others
 
   reports::RouteReport report{base.name, head.name, flags.device,
                               diff_routes({*base.record, base.engines}, {*head.record, head.engines}, settings)};
+  report.exact_mfma = settings.device_settings.exact_mfma;
   report.witnesses.resize(report.diff.groups.size());
   if (!flags.out.empty()) write_reports(flags.out, report, base, head);
   fmt::print("{}", flags.json ? reports::route_json(report) : reports::route_text(report));
@@ -286,6 +296,7 @@ void declare_route(Command& root) {
   diff.option("--base", diffing->base, "Before the change: an engine or a record", Need::Required);
   diff.option("--head", diffing->head, "After the change: an engine or a record", Need::Required);
   diff.option("--device", diffing->device, "Where witnesses run (default: cpu, the executor)");
+  diffing->mfma.declare(diff);
   diff.option("--cases", diffing->cases, 1, 1 << 30, "The evidence that a changed kernel needs (default: 600)");
   diff.option("--time", diffing->time, "Stop fuzzing after this long; what then lacks evidence is unverified");
   diff.option("--known", diffing->known, "Known causes, which excuse what comes with a kernel that base did not use");

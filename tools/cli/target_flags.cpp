@@ -12,11 +12,22 @@
 
 namespace attest::cli {
 
+void MfmaFlag::declare(Command& command) {
+  command.option("--mfma", name_, "fast (default), or exact: the executor gives gfx942's matrix sums bit for bit");
+}
+
+bool MfmaFlag::is_exact() const {
+  const std::optional<bool> exact = mfma_named(name_);
+  if (!exact) throw InputError(fmt::format("--mfma: \"{}\" is neither fast nor exact", name_));
+  return *exact;
+}
+
 void TargetFlags::declare(Command& command) {
   command.option("--engine", engine_, "What to test (default: aiter if $AITER_ASM_DIR is set, else builtin)");
   command.option("--arch", arch_, "gfx942, gfx950 or sm_90 (default: the device's; gfx942 on the executor)");
   command.option("--device", device_, "hip, cuda, or cpu, the executor (default: cpu; cuda for NVIDIA's engines)");
   command.option("--oracle", oracle_, "cpu (default), or gpu: the reference looks at every row of a large case");
+  mfma_.declare(command);
   command.option("--option", options_, "An engine option as K=V; may be repeated");
   command.option("--jobs", jobs_, 1, 4096, "Cores to use (default: all)");
 }
@@ -25,7 +36,7 @@ Target TargetFlags::target() const {
   if (!oracle_.empty() && oracle_ != "cpu" && oracle_ != "gpu") {
     throw InputError(fmt::format("--oracle: \"{}\" is neither cpu nor gpu", oracle_));
   }
-  Target target = choose_target(engine_spelt_out(engine_), arch_, device_);
+  Target target = choose_target(engine_spelt_out(engine_), arch_, device_, mfma_.is_exact());
   if (!oracle_.empty()) target.oracle = oracle_;
   return target;
 }
@@ -64,10 +75,10 @@ int available_cores() {
 }
 
 std::string replay_command(const std::string& case_path, const Target& target, const std::string& flags) {
-  return fmt::format("attest check {}{} --engine {} --arch {} --device {}{}",
+  return fmt::format("attest check {}{} --engine {} --arch {} --device {}{}{}",
                      shell_word(case_path.starts_with('-') ? "./" + case_path : case_path), flags,
                      shell_word(target.engine), shell_word(target.arch), shell_word(target.device),
-                     target.oracle == "gpu" ? " --oracle gpu" : "");
+                     target.oracle == "gpu" ? " --oracle gpu" : "", target.exact_mfma ? " --mfma exact" : "");
 }
 
 }  // namespace attest::cli

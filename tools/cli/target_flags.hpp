@@ -15,6 +15,15 @@ class Engine;
 
 namespace attest::cli {
 
+class MfmaFlag {
+ public:
+  void declare(Command& command);
+  bool is_exact() const;
+
+ private:
+  std::string name_{mfma_name(false)};
+};
+
 class TargetFlags {
  public:
   void declare(Command& command);
@@ -28,6 +37,7 @@ class TargetFlags {
   std::string arch_;
   std::string device_;
   std::string oracle_;
+  MfmaFlag mfma_;
   std::vector<std::string> options_;
   std::optional<int64_t> jobs_;
 };

@@ -63,6 +63,7 @@ std::string route_json(const RouteReport& report) {
                {"head", report.head},
                {"archs", diff.archs},
                {"device", report.device},
+               {"mfma", mfma_name(report.exact_mfma)},
                {"blocked", diff.blocked()},
                {"requests", diff.requests},
                {"invalid", diff.invalid},

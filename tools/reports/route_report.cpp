@@ -36,8 +36,9 @@ std::string counts_line(const RouteReport& report) {
 
 std::string device_line(const RouteReport& report) {
   if (report.diff.runs == 0) return "Nothing was run.";
-  return fmt::format("Evidence: {} on the device {}{}.", counted(report.diff.runs, "run"), report.device,
-                     report.device == "cpu" ? " (attest's executor, not a GPU)" : "");
+  return fmt::format("Evidence: {} on the device {}{}{}.", counted(report.diff.runs, "run"), report.device,
+                     report.device == "cpu" ? " (attest's executor, not a GPU)" : "",
+                     report.exact_mfma ? ", with exact MFMA" : "");
 }
 
 std::vector<std::string> remarks_of(const RouteReport& report) {

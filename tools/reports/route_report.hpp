@@ -20,6 +20,7 @@ struct RouteReport {
   std::string device;
   routing::Diff diff;
   std::vector<SavedWitness> witnesses;  // per group
+  bool exact_mfma = false;
 };
 
 // The words that the forms share. None of them is escaped.

@@ -20,8 +20,8 @@ std::string describe(const Venue& venue) {
   const std::string engine =
       venue.library.empty() ? target.engine : fmt::format("{} ({})", target.engine, venue.library);
   if (venue.computes_outputs) return engine + ", which computes its own outputs";
-  return fmt::format("{} for {} on {}{}", engine, target.arch, target.device,
-                     venue.is_executor() ? " (the executor)" : "");
+  const char* executor = target.exact_mfma ? " (the executor, with exact MFMA)" : " (the executor)";
+  return fmt::format("{} for {} on {}{}", engine, target.arch, target.device, venue.is_executor() ? executor : "");
 }
 
 std::vector<std::pair<std::string, std::string>> facts_of(const ShownFinding& shown) {

@@ -160,8 +160,8 @@ class Differ {
     const std::span<ChangedRequest> changes = changes_of(arch);
     const auto to_judge = std::ranges::count_if(changes, &ChangedRequest::needs_evidence);
     if (to_judge == 0 && arch.kernels.empty()) return;
-    Sides& sides =
-        arch.sides.emplace(base_.engines, head_.engines, name, settings_.device, settings_.threads, settings_.known);
+    Sides& sides = arch.sides.emplace(base_.engines, head_.engines, name, settings_.device, settings_.threads,
+                                      settings_.known, settings_.device_settings);
 
     // A campaign finds most regressions in its first few cases, and its kernel's requests need no run then.
     fuzz(arch, true);

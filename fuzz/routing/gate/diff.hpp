@@ -20,6 +20,7 @@ struct DiffSide {
 
 struct DiffSettings {
   std::string device = "cpu";
+  DeviceSettings device_settings;
   int threads = 1;
   int64_t cases = 600;            // the evidence that a changed kernel needs
   std::optional<double> seconds;  // at most, shared among the changed kernels

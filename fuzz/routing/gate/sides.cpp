@@ -47,12 +47,12 @@ void forgive_the_harmless(SideResult& result, const Outcome& outcome) {
 }  // namespace
 
 Sides::Sides(const EngineSource& base, const EngineSource& head, std::string arch, std::string device, int threads,
-             std::vector<Cause> known)
-    : arch_(std::move(arch)), device_(std::move(device)) {
+             std::vector<Cause> known, const DeviceSettings& device_settings)
+    : arch_(std::move(arch)), device_(std::move(device)), device_settings_(device_settings) {
   for (const auto& [side, source] : {std::pair{&base_, &base}, {&head_, &head}}) {
     try {
       side->engine = (*source)(arch_);
-      side->runner = std::make_unique<Runner>(side->engine, open_device(device_, arch_), threads);
+      side->runner = std::make_unique<Runner>(side->engine, open_device(device_, arch_, device_settings_), threads);
     } catch (const InputError& error) {
       side->obstacle = fmt::format("not run: {}", error.what());
     } catch (const Unsupported& error) {
@@ -64,7 +64,7 @@ Sides::Sides(const EngineSource& base, const EngineSource& head, std::string arc
 
 Sides Sides::fork() const {
   const auto source = [](const Side& side) { return [&side](const std::string&) { return side.engine; }; };
-  return {source(base_), source(head_), arch_, device_, 1, triage_->causes()};
+  return {source(base_), source(head_), arch_, device_, 1, triage_->causes(), device_settings_};
 }
 
 bool Sides::runs_in_parallel() const { return device_ == "cpu"; }

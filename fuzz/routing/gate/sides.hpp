@@ -28,7 +28,7 @@ class Sides {
   };
 
   Sides(const EngineSource& base, const EngineSource& head, std::string arch, std::string device, int threads,
-        std::vector<Cause> known = {});
+        std::vector<Cause> known = {}, const DeviceSettings& device_settings = {});
 
   // With the same engines and one thread. Needs can_run().
   Sides fork() const;
@@ -66,6 +66,7 @@ class Sides {
 
   std::string arch_;
   std::string device_;
+  DeviceSettings device_settings_;
   Side base_;
   Side head_;
   std::optional<Triage> triage_;  // of head
