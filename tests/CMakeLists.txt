@@ -36,6 +36,7 @@ find_program(ATTEST_LLC llc-22 DOC "LLVM 22's llc, with which a test compares th
 if(ATTEST_LLC)
   set_property(SOURCE kernels/executor/wait_state_llc.cpp PROPERTY COMPILE_DEFINITIONS ATTEST_LLC="${ATTEST_LLC}")
 endif()
+add_subdirectory(mmasim)
 attest_tests(bundles attest_bundles)
 attest_tests(fuzz attest_fuzz)
 add_subdirectory(tools)
