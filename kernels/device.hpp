@@ -73,12 +73,13 @@ class Device {
   // never thrown.
   virtual RunReport run(std::span<const Binding> bindings, std::span<const Launch> launches,
                         const RunOptions& options) = 0;
+  // The same device with a debugger attached. Null unless it is the executor.
+  virtual std::unique_ptr<Device> observed_by(executor::Observer& /*observer*/) const { return nullptr; }
 };
 
 // What only the executor can be asked for.
 struct DeviceSettings {
   bool exact_mfma = false;  // see docs/mfma.md
-  executor::Observer* observer = nullptr;
 };
 
 // Throws InputError if that device has no such settings on that architecture. It opens nothing.

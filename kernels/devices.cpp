@@ -16,7 +16,7 @@ std::unique_ptr<Device> open_cpu(const std::string& arch, [[maybe_unused]] const
     throw InputError("unknown architecture '" + arch + "': the device cpu runs " + architecture_names());
   }
 #ifdef ATTEST_HAS_EXECUTOR
-  return executor::open_executor({.arch = found->id, .exact_mfma = settings.exact_mfma, .observer = settings.observer});
+  return executor::open_executor({.arch = found->id, .exact_mfma = settings.exact_mfma});
 #else
   throw Unsupported("the device cpu needs LLVM 22, which this build lacks");
 #endif
@@ -32,9 +32,6 @@ std::unique_ptr<Device> open_gpu(const std::string& runtime, const std::string& 
 }  // namespace
 
 void check_device_settings(const std::string& name, const std::string& arch, const DeviceSettings& settings) {
-  if (settings.observer != nullptr && name != "cpu") {
-    throw InputError("only the device cpu can be traced, not '" + name + "'");
-  }
   if (!settings.exact_mfma) return;
   if (name != "cpu") throw InputError("--mfma exact: only the device cpu has this mode, not '" + name + "'");
   const Architecture* found = find_architecture(arch);

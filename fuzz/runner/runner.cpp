@@ -81,9 +81,9 @@ Runner::Runner(std::shared_ptr<const Engine> engine, std::unique_ptr<Device> dev
                std::shared_ptr<const Engine> gpu_oracle)
     : engine_(std::move(engine)), device_(std::move(device)), threads_(threads), gpu_oracle_(std::move(gpu_oracle)) {}
 
-Runner::Runner(const Target& target, int threads, executor::Observer* observer)
+Runner::Runner(const Target& target, int threads)
     : engine_(open_engine(target.engine, target.arch)),
-      device_(open_device(target.device, target.arch, {.exact_mfma = target.exact_mfma, .observer = observer})),
+      device_(open_device(target.device, target.arch, {.exact_mfma = target.exact_mfma})),
       threads_(threads),
       gpu_oracle_(target.oracle == "gpu" ? open_engine("reference", target.arch) : nullptr) {
   if (target.exact_mfma && engine_->computes_outputs()) {

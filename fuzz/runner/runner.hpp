@@ -38,9 +38,10 @@ class Runner {
  public:
   Runner(std::shared_ptr<const Engine> engine, std::unique_ptr<Device> device, int threads = 1,
          std::shared_ptr<const Engine> gpu_oracle = nullptr);
-  explicit Runner(const Target& target, int threads = 1, executor::Observer* observer = nullptr);
+  explicit Runner(const Target& target, int threads = 1);
 
   const Engine& engine() const { return *engine_; }
+  const Device& device() const { return *device_; }
 
   // Throws only InputError, for a case that lacks its integers or has a bad option.
   Outcome run(const Case& spec, const Scrutiny& scrutiny = {}, const StoredData* stored = nullptr);

@@ -147,14 +147,12 @@ class Trial {
   void name_store(Finding& finding, Port port, int64_t element_offset, UnusedBytes unused, Schedule schedule) {
     const auto has_lines = [](const auto& launched) { return has_source_lines(*launched.second); };
     if (!scrutiny_.explain || rig_.device.name() != "cpu" || is_among(finding, outcome_.findings)) return;
-    const auto code = std::ranges::find_if(outcome_.code, has_lines);
-    if (code == outcome_.code.end()) return;
+    if (std::ranges::none_of(outcome_.code, has_lines)) return;
     TensorData data = make_inputs(problem_, unused);
-    const Trace trace =
-        trace_run({.bytes = bytes_of(problem_.layout(port), element_offset), .max_stores = 1}, *code->second,
-                  [&](Device& device) {
-                    rig_.engine.execute(problem_, data, rows_to_run(), device, run_options(problem_, schedule));
-                  });
+    const Trace trace = trace_run(
+        {.bytes = bytes_of(problem_.layout(port), element_offset), .max_stores = 1}, rig_.device, [&](Device& device) {
+          rig_.engine.execute(problem_, data, rows_to_run(), device, run_options(problem_, schedule));
+        });
     charge(outcome_.seconds.engine);
     add_last_store(trace, finding);
   }

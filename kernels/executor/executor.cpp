@@ -157,6 +157,12 @@ class Executor : public Device {
 
   std::string name() const override { return "cpu"; }
 
+  std::unique_ptr<Device> observed_by(Observer& observer) const override {
+    ExecutorSettings settings = settings_;
+    settings.observer = &observer;
+    return open_executor(settings);
+  }
+
   RunReport run(std::span<const Binding> bindings, std::span<const Launch> launches,
                 const RunOptions& options) override {
     RunReport report;

@@ -3,7 +3,6 @@
 #include "attest/reference/support/error.hpp"
 
 #ifdef ATTEST_HAS_EXECUTOR
-#include "attest/kernels/executor/executor.hpp"
 #include "attest/kernels/executor/tracer.hpp"
 #endif
 
@@ -15,8 +14,10 @@ namespace {
 // Tells the tracer of the plan, which the executor shows it only launch by launch.
 class TracedDevice : public Device {
  public:
-  TracedDevice(const TraceRequest& request, Arch arch, Trace& trace)
-      : tracer_(request, trace), executor_(executor::open_executor({.arch = arch, .observer = &tracer_})) {}
+  TracedDevice(const TraceRequest& request, const Device& device, Trace& trace)
+      : tracer_(request, trace), executor_(device.observed_by(tracer_)) {
+    if (!executor_) throw Unsupported("only the device cpu can be traced, not " + device.name());
+  }
 
   std::string name() const override { return executor_->name(); }
 
@@ -35,16 +36,14 @@ class TracedDevice : public Device {
 
 }  // namespace
 
-Trace trace_run(const TraceRequest& request, const CodeObject& code, const std::function<void(Device&)>& run) {
-  const Architecture* arch = find_architecture(executor::load_code(code)->arch);
-  if (arch == nullptr) throw Unsupported(code.name + " is not code for " + architecture_names());
+Trace trace_run(const TraceRequest& request, const Device& device, const std::function<void(Device&)>& run) {
   Trace trace;
-  TracedDevice device(request, arch->id, trace);
-  run(device);
+  TracedDevice traced(request, device, trace);
+  run(traced);
   return trace;
 }
 #else
-Trace trace_run(const TraceRequest& /*request*/, const CodeObject& /*code*/,
+Trace trace_run(const TraceRequest& /*request*/, const Device& /*device*/,
                 const std::function<void(Device&)>& /*run*/) {
   throw Unsupported("a trace needs the executor, which this build lacks");
 }

@@ -71,9 +71,8 @@ struct Trace {
   uint64_t hit_count = 0;
 };
 
-// Calls `run` with an executor, which it must not ask to sanitize. `code` is any of the code objects that it will
-// launch, and gives the architecture. Throws InputError for a breakpoint or a watch that the wave's kernel does not
-// have, and Unsupported in a build without the executor.
-Trace trace_run(const TraceRequest& request, const CodeObject& code, const std::function<void(Device&)>& run);
+// Calls `run` with a traced copy of `device`, which it must not ask to sanitize. Throws InputError for a breakpoint or
+// a watch that the wave's kernel does not have, and Unsupported unless the device is the executor.
+Trace trace_run(const TraceRequest& request, const Device& device, const std::function<void(Device&)>& run);
 
 }  // namespace attest

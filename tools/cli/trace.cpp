@@ -77,11 +77,11 @@ Outcome judge(const TraceFlags& flags, Runner& runner) {
 }
 
 // Every run of a case is the same, so each question gets a run of its own.
-Trace run_again(const Engine& engine, const Outcome& outcome, const TraceRequest& request) {
+Trace run_again(const Runner& runner, const Outcome& outcome, const TraceRequest& request) {
   const JudgedRun& run = *outcome.run;
   TensorData data = run.before;
-  return trace_run(request, *outcome.code.begin()->second, [&](Device& device) {
-    engine.execute(run.problem, data, run.rows, device, run_options(run.problem));
+  return trace_run(request, runner.device(), [&](Device& device) {
+    runner.engine().execute(run.problem, data, run.rows, device, run_options(run.problem));
   });
 }
 
@@ -108,18 +108,18 @@ void follow_subject(TraceResult& result) {
   if (request.breakpoints.empty()) request.breakpoints = {{fmt::format("{:#x}", *address), *address, *address}};
 }
 
-TraceResult investigate(const TraceFlags& flags, TraceResult result, const Engine& engine, const Outcome& outcome) {
+TraceResult investigate(const TraceFlags& flags, TraceResult result, const Runner& runner, const Outcome& outcome) {
   auto& [subject, request, trace, lane] = result;
   if (!subject && !request.wave) {
     throw Unsupported(fmt::format("{}: nothing to trace: its first run shows no fault; name an --element", flags.path));
   }
   if (subject) {
-    trace = run_again(engine, outcome, {.bytes = subject->bytes, .max_stores = request.max_stores});
+    trace = run_again(runner, outcome, {.bytes = subject->bytes, .max_stores = request.max_stores});
     request.bytes = subject->bytes;
   }
   if (request.bytes && !request.wave && request.breakpoints.empty() && request.watches.empty()) return result;
   follow_subject(result);
-  trace = run_again(engine, outcome, request);
+  trace = run_again(runner, outcome, request);
   if (!trace.wave_ran) {
     const WaveId& id = *request.wave;
     throw InputError(fmt::format("--wave: wave {} of workgroup ({}) never ran in launch {}; the plan has {} in all",
@@ -142,7 +142,7 @@ Exit run_trace(const TraceFlags& flags) {
   const Outcome outcome = judge(flags, runner);
   result.subject =
       element ? element_subject(*outcome.run, element->first, element->second) : gravest_subject(*outcome.run);
-  result = investigate(flags, std::move(result), runner.engine(), outcome);
+  result = investigate(flags, std::move(result), runner, outcome);
   if (flags.json) {
     Json json = {
         {"case", flags.path}, {"engine", target.engine}, {"arch", target.arch}, {"verdict", name_of(outcome.verdict)}};

@@ -19,7 +19,8 @@ Trace trace_of(const std::shared_ptr<const CodeObject>& code, const TraceRequest
   bench.launch.grid[0] = 3;
   bench.launch.block[0] = 128;
   const std::array launches{bench.launch, bench.launch};
-  return trace_run(request, *code, [&](Device& device) { device.run(bench.bindings, launches, {}); });
+  return trace_run(request, *open_executor(bench.settings),
+                   [&](Device& device) { device.run(bench.bindings, launches, {}); });
 }
 
 WatchedBytes out_at(int64_t offset) { return {BufferId::tensor(2), offset, 4}; }
