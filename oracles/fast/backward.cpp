@@ -101,12 +101,16 @@ class BackwardWorker {
 
     do_dot_o_.resize(queries);
     dp_sizes_.resize(queries);
-    const double largest_v = v_.largest_norm({0, keys});
+    const Norms largest_v = v_.largest_norms({0, keys});
     double largest_ds = 0;
     for (int64_t row = 0; row < queries; ++row) {
       do_dot_o_[row] = dot(do_rows_[row], o[row]);
-      dp_sizes_[row] = norm(do_rows_[row]) * (largest_v + std::abs(scale_inv_) * norm(o[row]));
+      const Norms of_do = norms_of(do_rows_[row], inputs_.type());
+      dp_sizes_[row] = of_do.plain * (largest_v.plain + std::abs(scale_inv_) * norm(o[row]));
       largest_ds = std::max(largest_ds, std::abs(r_) * dp_sizes_[row]);
+      // As the size for which dot_error() charges that loss.
+      dp_sizes_[row] +=
+          alignment_loss(of_do, largest_v, problem_.v_dim, inputs_.type()) / (problem_.v_dim + kRoundingSteps);
     }
     // A power of two, so that equal weights in different heads keep equal mantissas.
     ds_unit_ = std::isnormal(largest_ds) ? std::ldexp(2, std::ilogb(largest_ds)) : 1;

@@ -26,7 +26,13 @@ bool suits_integers(const Problem& problem, int64_t batch) {
 
 void TransposedRows::load(const Matrix<double>& rows, const Problem& problem, int64_t batch) {
   norms_.resize(rows.rows());
-  for (int64_t key = 0; key < rows.rows(); ++key) norms_[key] = norm(rows[key]);
+  aligned_norms_.resize(rows.rows());
+  for (int64_t key = 0; key < rows.rows(); ++key) {
+    const Norms norms = norms_of(rows[key], problem.layout(Port::Q).type);
+    norms_[key] = norms.plain;
+    aligned_norms_[key] = norms.aligned;
+  }
+  if (aligned_norms_ == norms_) aligned_norms_.clear();
   is_finite_ = std::ranges::all_of(norms_, [](double size) { return std::isfinite(size); });
   as_integers_ = is_finite_ && suits_integers(problem, batch) && integers_.load(rows);
   if (as_integers_) return;
@@ -54,8 +60,12 @@ void TransposedRows::multiply(const Matrix<double>& left, double factor, KeyRang
                                      .accumulate = false});
 }
 
-double TransposedRows::largest_norm(KeyRange keys) const {
-  return std::max(0.0, vector_kernels().extremes(std::span(norms_).subspan(keys.begin, keys.end - keys.begin)).highest);
+Norms TransposedRows::largest_norms(KeyRange keys) const {
+  const auto largest = [&](std::span<const double> norms) {
+    return std::max(0.0, vector_kernels().extremes(norms.subspan(keys.begin, keys.end - keys.begin)).highest);
+  };
+  const double plain = largest(norms_);
+  return {plain, aligned_norms_.empty() ? plain : largest(aligned_norms_)};
 }
 
 bool all_finite(const Matrix<double>& rows) {
@@ -127,14 +137,17 @@ ScoreError Scores::error(int64_t row_in_block, const ScoreRow& row, double shift
   // A key further below the shift has a weight that kMagnitudeFloor covers many times over.
   constexpr double kRelevantDepth = 64;
   const Problem& problem = inputs_.problem();
-  const double products = std::abs(factor_) * norm(queries_[row_in_block]) * transposed_keys_.largest_norm(row.keys);
+  const Norms q = norms_of(queries_[row_in_block], inputs_.type());
+  const Norms k = transposed_keys_.largest_norms(row.keys);
+  const double products = std::abs(factor_) * q.plain * k.plain;
+  const double alignment = std::abs(factor_) * alignment_loss(q, k, problem.qk_dim, inputs_.type());
   // Kernels may add slope * key and leave out the term that is the same along the row.
   const double alibi = alibi_slope_ * static_cast<double>(first_row_ + row_in_block);
   const double depth = std::clamp(shift - row.extremes.lowest, 0.0, kRelevantDepth);
   const double size = 1 + std::abs(shift) + alibi;
   // An online softmax rescales its sums once per key tile, by an exponential of rounded maxima.
   const double rescalings = problem.is_backward() ? 0 : static_cast<double>(row.scores.size()) / 64;
-  return {.score = (problem.qk_dim + kRoundingSteps) * products + rescalings * size +
+  return {.score = (problem.qk_dim + kRoundingSteps) * products + alignment + rescalings * size +
                    kRoundingSteps * (size + depth + problem.attributes().softcap.value_or(0)),
           .query = products};
 }

@@ -1,6 +1,7 @@
 // Rule 1 up to the softmax, for a block of one head's rows against the keys that any of them sees.
 #pragma once
 
+#include "attest/oracles/fast/alignment.hpp"
 #include "attest/oracles/fast/inputs.hpp"
 #include "attest/oracles/fast/integer_products.hpp"
 
@@ -12,7 +13,7 @@ class TransposedRows {
   void load(const Matrix<double>& rows, const Problem& problem, int64_t batch);
   // Times `factor`. `keys` starts on a group.
   void multiply(const Matrix<double>& left, double factor, KeyRange keys, Matrix<double>& result);
-  double largest_norm(KeyRange keys) const;
+  Norms largest_norms(KeyRange keys) const;
   bool is_finite() const { return is_finite_; }
 
  private:
@@ -21,6 +22,7 @@ class TransposedRows {
   Panels<double> panels_;
   Matrix<double> scaled_left_;
   std::vector<double> norms_;
+  std::vector<double> aligned_norms_;  // empty if they equal the plain ones
   bool is_finite_ = true;
 };
 
