@@ -10,7 +10,7 @@ namespace attest {
 // Raise it when a rule of docs/semantics.md changes what a valid graph computes.
 inline constexpr int kContractVersion = 1;
 // Raise it when the oracle's error terms change. Stored terms of another version are computed afresh.
-inline constexpr int kTermsVersion = 1;
+inline constexpr int kTermsVersion = 2;
 
 struct Provenance {
   std::string tool;          // "attest 0.1.0"

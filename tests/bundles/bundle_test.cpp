@@ -295,9 +295,22 @@ TEST(FrozenBundles, StillVerify) {
     if (!entry.is_hdf5) continue;
     const StoredBundle stored = read_bundle(entry.label);
     const Verification report = verify_bundle(stored, 1);
-    EXPECT_EQ(report.result, Result::Pass) << joined(report.messages) << "\nFor new error terms, raise kTermsVersion.";
+    EXPECT_EQ(report.result, Result::Pass) << joined(report.messages);
     EXPECT_EQ(stored.content_hash, lock.at(entry.name.string()));
     EXPECT_EQ(stored.bundle.problem.spec, load_one("tests/bundles/frozen/v1.json#" + entry.name.string()).spec);
+  }
+}
+
+// One graph with subnormal fp16 inputs, whose error terms differ between their versions.
+TEST(FrozenBundles, OfEachVersionOfTheErrorTermsVerifyAndJudgeAlike) {
+  for (int version = 1; version <= kTermsVersion; ++version) {
+    const std::string path = "tests/samples/terms/v" + std::to_string(version) + ".h5";
+    const StoredBundle stored = read_bundle(path);
+    EXPECT_EQ(stored.bundle.terms_version, version);
+    const Verification report = verify_bundle(stored, 1);
+    EXPECT_EQ(report.result, Result::Pass) << joined(report.messages) << "\nFor new error terms, raise kTermsVersion.";
+    EXPECT_EQ(load_one(path).expected->outputs.at(Port::DQ).terms,
+              fast_oracle(stored.bundle.problem, stored.bundle.data).outputs.at(Port::DQ).terms);
   }
 }
 

@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kKnown = "kernels/engines/aiter/known.json";
 
-// A small graph that meets none of the recorded faults but the missing waits.
+// A small graph that meets none of the recorded faults but the hazards of timing.
 Blueprint plain_graph(const KernelProfile& profile) {
   const Features features = profile.required;
   Blueprint blueprint{.features = features, .type = profile.types.front(), .options = profile.options};
@@ -69,7 +69,7 @@ class Aiter : public testing::TestWithParam<std::string> {
     ASSERT_TRUE(is_judged(outcome.verdict)) << kernel << ": " << outcome.reason;
     EXPECT_TRUE(uses_kernel(outcome.kernels, kernel)) << kernel;
     for (const Finding& finding : outcome.findings) {
-      EXPECT_EQ(finding.kind, FaultKind::MissingWait) << finding.kernel << ": " << finding.summary;
+      EXPECT_TRUE(finding.verdict == Verdict::Hazard && finding.is_at_instruction()) << finding.kernel << ": " << finding.summary;
     }
   }
 
