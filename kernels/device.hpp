@@ -54,7 +54,7 @@ struct Diagnostic {
   std::optional<BufferId> buffer;         // the one accessed, or the nearest
   int64_t byte_offset = 0;                // from that buffer's start
   std::optional<uint64_t> other_address;  // of the instruction that this one comes too soon after, or races with
-  std::optional<int64_t> margin;          // the issue slots between the two, at the closest that was seen
+  std::optional<int64_t> margin;          // the least issue slots between the two, less any wait states needed
 };
 
 struct RunReport {

@@ -28,6 +28,14 @@ bool spoils(const Finding& finding) {
          (nature_of(finding.kind) == Nature::Result || nature_of(finding.kind) == Nature::Stop);
 }
 
+// A wait's margin moves with every edit nearby, so it must halve. Wait states are few, and each one counts.
+bool is_tighter(const Finding& finding, std::span<const Finding> earlier) {
+  const auto old = std::ranges::find_if(earlier, [&](const Finding& each) { return same_fault(finding, each); });
+  if (old == earlier.end() || old->verdict != Verdict::Hazard || !old->margin || !finding.margin) return false;
+  if (finding.kind == FaultKind::WaitState) return *finding.margin < *old->margin;
+  return finding.kind == FaultKind::MissingWait && 2 * *finding.margin < *old->margin;
+}
+
 Picture read_picture(const JsonField& field) {
   const bool is_mask = field.at("kind").string() == "mask";
   return {is_mask ? Picture::Kind::Mask : Picture::Kind::Errors, field.at("caption").string(),
@@ -67,7 +75,7 @@ bool is_harmful(const Finding& finding) {
 FindingChanges compare_findings(std::span<const Finding> earlier, std::span<const Finding> later) {
   FindingChanges changes;
   for (const Finding& finding : later) {
-    const bool is_old = is_among(finding, earlier) || is_obscured(finding, earlier);
+    const bool is_old = (is_among(finding, earlier) && !is_tighter(finding, earlier)) || is_obscured(finding, earlier);
     (is_old ? changes.kept : changes.added).push_back(finding);
     changes.obscured = changes.obscured || is_obscured(finding, earlier);
   }

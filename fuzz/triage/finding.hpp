@@ -40,7 +40,7 @@ struct Finding {
   std::vector<Picture> pictures;
   Landmark landmark;  // only where the instruction itself is at fault
   std::string hash;   // of that instruction's kernel, or else of the whole route; empty if the engine gives none
-  std::optional<int64_t> margin;  // of a timing finding: the issue slots that protect it
+  std::optional<int64_t> margin;  // the issue slots that protect it; of wait states, minus those that are lacking
   std::string source;             // "FILE:LINE", if the code object has DWARF
 
   bool is_at_instruction() const { return !landmark.mark.empty(); }
@@ -64,7 +64,7 @@ bool is_harmful(const Finding& finding);
 
 // Two runs of one case.
 struct FindingChanges {
-  std::vector<Finding> added;
+  std::vector<Finding> added;  // a hazard that has lost much of its margin is among these
   std::vector<Finding> gone;
   std::vector<Finding> kept;
   bool obscured = false;  // the earlier run was so wrong that a new fault could hide behind it

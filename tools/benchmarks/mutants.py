@@ -22,6 +22,11 @@ from benchmarks.verdicts import Answer, AttestError, Json, ask, gate
 SHORT_SECONDS = 10
 SORTS = list(OPERATORS)
 CELLS = len(SORTS) * len(FAMILIES) * len(ARCHS)
+# What it means that the executor ran the mutant's place and had nothing new to say.
+WHY_SPARE = {
+    "s_waitcnt": "another wait or a full counter covers each operation before its register or LDS is used",
+    "s_barrier": "another barrier, or a known race, lies between all accesses of two waves that conflict",
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,18 @@ class Mutant:
     kernel: Kernel
     mutation: Mutation
     image: bytes
+
+    def moved(self, finding: Json) -> tuple[str, str]:
+        """The kernel and the site that a finding of the shipped file has in the mutant."""
+        kernel, site, gone = finding["kernel"], finding["site"], self.mutation.instruction
+        if (
+            kernel == self.kernel.name
+            and not self.mutation.text
+            and site.startswith("0x")
+            and int(site, 16) > gone.address
+        ):
+            site = hex(int(site, 16) - len(gone.encoding))
+        return kernel, site
 
     def __str__(self) -> str:
         return f"mutant {self.number}, {self.kernel.name} at {self.mutation}"
@@ -69,6 +86,7 @@ class Result:
     gate: Claim
     short: Claim
     long: Claim | None
+    keeps_wait_states: bool
 
     @property
     def claims(self) -> dict[str, Claim]:
@@ -96,6 +114,13 @@ class Result:
         return self.blocked and bool(self.short.shown)
 
 
+def is_worse(finding: Json, old: Json) -> bool:
+    """Of two findings of one kind at one site."""
+    if finding["verdict"] != old["verdict"]:
+        return bool(finding["verdict"] == "fail")
+    return finding["kind"] != "race" and bool(finding.get("margin", 0) < old.get("margin", 0))
+
+
 @dataclass(frozen=True)
 class Trial:
     bench: Bench
@@ -114,9 +139,10 @@ class Trial:
         for case in cases:
             before = self.findings(case, self.shipped)
             for finding in self.findings(case, self.mutated):
-                here = [old for old in before if (old["kernel"], old["site"]) == (finding["kernel"], finding["site"])]
+                here = [old for old in before if self.mutant.moved(old) == (finding["kernel"], finding["site"])]
                 milder = finding["verdict"] == "hazard" and any(old["verdict"] == "fail" for old in here)
-                if not milder and all(old["kind"] != finding["kind"] for old in here):
+                alike = [old for old in here if old["kind"] == finding["kind"] and not is_worse(finding, old)]
+                if not milder and not alike:
                     return f"{finding['kind']} at {finding['site']}"
         return ""
 
@@ -144,12 +170,24 @@ class Trial:
     def seed(self) -> int:
         return 2 * (int(self.bench.options.seed) * 1_000_000 + self.mutant.number)
 
+    def keeps_wait_states(self) -> bool:
+        """Whether the mutant only has fewer wait states, and on no path fewer than a rule needs."""
+        if self.mutant.mutation.instruction.opcode != "s_nop":
+            return False
+        files = (
+            Path(engine.removeprefix("aiter:")) / self.mutant.kernel.name for engine in (self.shipped, self.mutated)
+        )
+        before, after = ask(self.bench.attest, "scan", *files).report["files"]
+        return [each["margin"] for each in before["findings"]] == [each["margin"] for each in after["findings"]]
+
     def run(self) -> Result:
         answer, gated = self.gate()
         short = self.campaign("short", SHORT_SECONDS, self.seed)
-        # Once a case has shown the mutant wrong, a long campaign could add nothing.
-        long = None if gated.shown or short.shown else self.campaign("long", self.bench.options.long, self.seed + 1)
-        return Result(self.mutant, answer, gated, short, long)
+        spare = self.keeps_wait_states()
+        # Once a case has shown the mutant wrong, or a scan has shown it harmless, a long campaign could add nothing.
+        settled = gated.shown or short.shown or spare
+        long = None if settled else self.campaign("long", self.bench.options.long, self.seed + 1)
+        return Result(self.mutant, answer, gated, short, long, spare)
 
 
 def reason(result: Result) -> str:
@@ -162,13 +200,19 @@ def reason(result: Result) -> str:
         misses = [] if result.blocked else [f"{gated} and exits {result.answer.status}"]
         misses += [] if result.short.shown else [f"the short campaign misses it in {result.short.cases:,} cases"]
         return f"wrong: {tool} shows {claim.shown} within {claim.cases:,} cases; {'; '.join(misses)}"
-    if evidence.get("executed_blocks", 0) < evidence.get("changed_blocks", 0):
+    cases = result.short.cases + (result.long.cases if result.long else 0)
+    is_unreached = evidence.get("executed_blocks", 0) < evidence.get("changed_blocks", 0)
+    opcode = result.mutant.mutation.instruction.opcode
+    if result.keeps_wait_states:
+        return f"harmless: on no path does a rule need the wait states that it loses; {gated}"
+    if opcode in WHY_SPARE and evidence.get("changed_blocks") and not is_unreached:
+        return f"harmless wherever it ran: {WHY_SPARE[opcode]}; {gated}, and campaigns ran {cases:,} more"
+    if is_unreached:
         effect = "the gate never executed its block; "
     elif "differing_cases" in evidence:
         effect = f"executed, and changes output bits in {evidence['differing_cases']:,} of the gate's cases; "
     else:
         effect = ""
-    cases = result.short.cases + (result.long.cases if result.long else 0)
     return f"not shown wrong: {effect}{gated}; no finding of its own in {cases:,} campaign cases"
 
 

@@ -49,6 +49,18 @@ TEST(Findings, AreComparedInstructionByInstruction) {
   EXPECT_EQ(changes({}, {milder}), "+race:v_mov_b32");
 }
 
+TEST(Findings, AHazardThatLosesMuchOfItsMarginIsNew) {
+  const auto with_margin = [](FaultKind kind, int64_t margin) {
+    Finding finding = at_instruction(kind, "a", Verdict::Hazard);
+    finding.margin = margin;
+    return std::vector{finding};
+  };
+  EXPECT_EQ(changes(with_margin(MissingWait, 600), with_margin(MissingWait, 300)), "");
+  EXPECT_EQ(changes(with_margin(MissingWait, 600), with_margin(MissingWait, 299)), "+missing-wait:v_mov_b32");
+  EXPECT_EQ(changes(with_margin(WaitState, -2), with_margin(WaitState, -1)), "");
+  EXPECT_EQ(changes(with_margin(WaitState, -2), with_margin(WaitState, -3)), "+wait-state:v_mov_b32");
+}
+
 TEST(Findings, ARunThatStoppedSaysNothing) {
   EXPECT_EQ(changes({at(Crash, "0x20")}, {at(WrongValue, "o")}), "?");
   EXPECT_EQ(changes({at(WrongValue, "o")}, {at(Crash, "")}), "+crash");
