@@ -17,6 +17,7 @@ struct Architecture {
   std::string_view name;
   uint32_t elf_machine;  // EF_AMDGPU_MACH
   int compute_units;     // of the MI300X and the MI355X
+  int chip_id;           // their PCI ids
   uint32_t lds_bytes;
   uint32_t lds_granule;
   int lds_load_address_bits;  // of M0, for a load into LDS
@@ -28,8 +29,8 @@ struct Architecture {
 
 // In the order of Arch.
 inline constexpr std::array kArchitectures{
-    Architecture{Arch::Gfx942, "gfx942", 0x4C, 304, 64 << 10, 512, 16, DataType::Fp8E4M3Fnuz, true},
-    Architecture{Arch::Gfx950, "gfx950", 0x4F, 256, 160 << 10, 1280, 18, DataType::Fp8E4M3, false},
+    Architecture{Arch::Gfx942, "gfx942", 0x4C, 304, 0x74A1, 64 << 10, 512, 16, DataType::Fp8E4M3Fnuz, true},
+    Architecture{Arch::Gfx950, "gfx950", 0x4F, 256, 0x75A3, 160 << 10, 1280, 18, DataType::Fp8E4M3, false},
 };
 
 constexpr const Architecture& architecture(Arch arch) { return kArchitectures[static_cast<size_t>(arch)]; }

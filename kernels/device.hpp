@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -26,7 +27,8 @@ struct Binding {
   SparseBuffer* bytes = nullptr;
   bool writable = false;
   uint64_t alignment = 256;
-  const Layout* layout = nullptr;  // if it is a tensor: which bytes are elements and which are gaps
+  const Layout* layout = nullptr;   // if it is a tensor: which bytes are elements and which are gaps
+  std::optional<uint64_t> address;  // where a program has it; without one, the device places it
 };
 
 // The order in which waves and workgroups advance. Only Fair is what hardware is expected to do.
@@ -39,6 +41,7 @@ struct RunOptions {
   Schedule schedule = Schedule::Fair;
   // Bounds, waits and the instruction budget are always checked. This adds races and uninitialised data.
   bool sanitize = false;
+  uint64_t least_wave_budget = 0;  // of instructions, however small the buffers are
 };
 
 // Something a device saw a kernel do.
@@ -65,6 +68,11 @@ struct RunReport {
   bool is_aborted = false;  // a GPU fault ended the run, so the outputs were never fetched
 };
 
+// Runs launches in order. False if one was refused or stopped.
+using Launcher = std::function<bool(std::span<const Binding>, std::span<const Launch>)>;
+// Works on the bindings, with launches and with steps of its own between them. It may bind more buffers to a launch.
+using HostCode = std::function<void(std::span<const Binding>, const Launcher&)>;
+
 class Device {
  public:
   virtual ~Device() = default;
@@ -73,6 +81,10 @@ class Device {
   // never thrown.
   virtual RunReport run(std::span<const Binding> bindings, std::span<const Launch> launches,
                         const RunOptions& options) = 0;
+  // Like run(). The sanitizers may call the host code several times, on copies of the bindings. Throws Unsupported
+  // unless the device is the executor.
+  virtual RunReport run_host_code(std::span<const Binding> bindings, const HostCode& host_code,
+                                  const RunOptions& options);
   // The same device with a debugger attached. Null unless it is the executor.
   virtual std::unique_ptr<Device> observed_by(executor::Observer& /*observer*/) const { return nullptr; }
 };

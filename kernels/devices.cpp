@@ -31,6 +31,11 @@ std::unique_ptr<Device> open_gpu(const std::string& runtime, const std::string& 
 
 }  // namespace
 
+RunReport Device::run_host_code(std::span<const Binding> /*bindings*/, const HostCode& /*host_code*/,
+                                const RunOptions& /*options*/) {
+  throw Unsupported("a library's own host code runs only on the device cpu; on a GPU, run the finding's repro.py");
+}
+
 void check_device_settings(const std::string& name, const std::string& arch, const DeviceSettings& settings) {
   if (!settings.exact_mfma) return;
   if (name != "cpu") throw InputError("--mfma exact: only the device cpu has this mode, not '" + name + "'");

@@ -35,10 +35,15 @@ RunReport Engine::execute(const Problem& problem, TensorData& data, const Sample
   return run_plan(problem, data, planned, device, options);
 }
 
-RunReport run_plan(const Problem& problem, TensorData& data, Plan& planned, Device& device, const RunOptions& options) {
+std::vector<Binding> bind_tensors(const Problem& problem, TensorData& data) {
   std::vector<Binding> bindings;
-  bindings.reserve(data.size() + planned.scratch.size());
+  bindings.reserve(data.size());
   for (auto& [uid, bytes] : data) bindings.push_back(bind_tensor(problem, uid, bytes));
+  return bindings;
+}
+
+RunReport run_plan(const Problem& problem, TensorData& data, Plan& planned, Device& device, const RunOptions& options) {
+  std::vector<Binding> bindings = bind_tensors(problem, data);
   for (size_t position = 0; position < planned.scratch.size(); ++position) {
     Scratch& scratch = planned.scratch[position];
     bindings.push_back({BufferId::scratch(position), scratch.name, &scratch.bytes, scratch.writable});

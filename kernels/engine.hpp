@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <variant>
@@ -20,6 +21,12 @@ namespace attest {
 struct Decline {
   std::string cause;   // a stable key, such as "head_size"
   std::string detail;  // the field and the value at fault
+};
+
+// Thrown by execute() where a kernel is compiled only when it is to run, and the library then refuses the problem.
+struct LateDecline : std::runtime_error {
+  explicit LateDecline(Decline given) : std::runtime_error(given.detail), decline(std::move(given)) {}
+  Decline decline;
 };
 
 struct RoutedKernel {
@@ -95,6 +102,8 @@ class Engine {
                             const RunOptions& options) const;
 };
 
+std::vector<Binding> bind_tensors(const Problem& problem, TensorData& data);
+
 // Runs a plan on the tensors in `data`. The plan's scratch buffers keep what the kernels wrote to them.
 RunReport run_plan(const Problem& problem, TensorData& data, Plan& planned, Device& device, const RunOptions& options);
 
@@ -103,5 +112,8 @@ std::string option_value(const Problem& problem, const OptionSpec& option);
 
 // `spec` is as on the command line: "builtin", "builtin:fault=NAME", "aiter:DIR". Throws InputError.
 std::unique_ptr<Engine> open_engine(const std::string& spec, const std::string& arch);
+
+// Whether opening it starts a program or runs a library's code, which no data file may bring about.
+bool runs_foreign_code(const std::string& spec);
 
 }  // namespace attest

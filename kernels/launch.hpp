@@ -42,6 +42,9 @@ struct PointerArgument {
   bool operator==(const PointerArgument&) const = default;
 };
 
+// Such as @1+10, for 0x10 bytes into the tensor with uid 1, or @s0 for the first scratch buffer.
+std::string describe(const PointerArgument& pointer);
+
 struct Launch {
   std::shared_ptr<const CodeObject> code;
   std::string symbol;
@@ -61,9 +64,16 @@ struct Scratch {
   bool writable = true;
 };
 
+// What a library's own host code does to device memory, in words without spaces.
+struct HostStep {
+  size_t launches_before = 0;
+  std::string text;
+};
+
 struct Plan {
   std::vector<Scratch> scratch;
   std::vector<Launch> launches;
+  std::vector<HostStep> host_steps;
 };
 
 }  // namespace attest

@@ -42,7 +42,7 @@ attest_tests(fuzz attest_fuzz)
 add_subdirectory(tools)
 
 if(TARGET attest_hip_standin)
-  add_dependencies(fuzz_tests attest_hip_standin)
+  add_dependencies(fuzz_tests attest)  # which the stand-in starts
   set_property(SOURCE fuzz/gpu_device_test.cpp PROPERTY COMPILE_DEFINITIONS
                ATTEST_STANDIN="$<TARGET_FILE:attest_hip_standin>")
 endif()

@@ -2,6 +2,9 @@ find_package(CLI11 REQUIRED)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp reports/*.cpp)
 list(FILTER cli_sources EXCLUDE REGEX "/cli/main\\.cpp$")
+if(NOT ATTEST_HAS_EXECUTOR)
+  list(FILTER cli_sources EXCLUDE REGEX "/cli/run\\.cpp$")
+endif()
 add_library(attest_cli STATIC ${cli_sources})
 attest_compile_settings(attest_cli)
 attest_precompile(attest_cli)
@@ -17,6 +20,9 @@ add_executable(attest cli/main.cpp $<TARGET_OBJECTS:attest_reference> $<TARGET_O
   $<TARGET_OBJECTS:attest_kernels> $<TARGET_OBJECTS:attest_fuzz>)
 attest_compile_settings(attest)
 target_link_libraries(attest PRIVATE attest_cli)
+if(TARGET attest_hip_standin)
+  add_dependencies(attest attest_hip_standin)
+endif()
 set_target_properties(attest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # The programs behind tools/bench. They are built with the tests, so that they keep compiling.

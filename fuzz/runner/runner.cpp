@@ -110,6 +110,9 @@ Outcome Runner::run(const Case& spec, const Scrutiny& scrutiny, const StoredData
     give_up(outcome, Verdict::Invalid, error.what());
   } catch (const Unsupported& error) {
     give_up(outcome, Verdict::Unjudged, error.what());
+  } catch (const LateDecline& late) {
+    outcome.cause = late.decline.cause;
+    give_up(outcome, Verdict::Declined, late.decline.detail);
   } catch (const EngineFailure& failure) {
     blame_engine(outcome, failure);
   } catch (const std::bad_alloc&) {

@@ -44,14 +44,14 @@ double batch_offset(const View& view) {
   return starts.empty() ? 0 : static_cast<double>(std::ranges::max(starts));
 }
 
-// A launcher may pack the cache for its kernel, whatever the graph's strides.
+// A launcher may pack the cache for its kernel, in pages of at least this size.
 double page_offset(const View& view) {
   int64_t last = 0;
   for (const std::vector<int64_t>& pages : view.layout.pages) {
     for (const int64_t page : pages) last = std::max(last, page);
   }
-  return static_cast<double>(last) *
-         static_cast<double>(view.bytes(view.layout.shape[1] * view.rows() * view.layout.shape[3]));
+  const int64_t page = std::max(view.layout.shape[1] * view.rows() * view.layout.shape[3], view.layout.strides[0]);
+  return static_cast<double>(last) * static_cast<double>(view.bytes(page));
 }
 
 double row_alignment(const View& view) {
@@ -114,6 +114,8 @@ const std::vector<Property>& properties() {
       {"elements", [](V v) -> double { return v.layout.span; }},
       {"bytes", [](V v) -> double { return v.layout.bytes(); }},
       {"batch_stride", [](V v) -> double { return v.layout.storage == Storage::Ragged ? 0 : v.layout.strides[0]; }},
+      {"batch_stride_bytes",
+       [](V v) -> double { return v.layout.storage == Storage::Ragged ? 0 : v.bytes(v.layout.strides[0]); }},
       {"head_stride", [](V v) -> double { return v.layout.strides[1]; }},
       {"row_stride", [](V v) -> double { return v.written_stride(2); }},
       {"row_stride_bytes", [](V v) -> double { return v.bytes(v.written_stride(2)); }},

@@ -18,8 +18,11 @@ constexpr uint64_t kBaseSpread = uint64_t{1} << 27;
 constexpr uint64_t kPackedGap = uint64_t{64} << 20;
 constexpr uint64_t kPackedAlignment = uint64_t{2} << 20;
 
-// The distance of a buffer's base from a 4 GiB line.
-uint64_t displacement(const Binding& binding, const Placement& placement, Random& random) {
+}  // namespace
+
+uint64_t displacement(const Binding& binding, const Placement& placement, uint64_t seed) {
+  // Seeded by identity, so that a buffer stays in place while a shrinker drops others.
+  Random random(derive_seed(derive_seed(seed, static_cast<uint64_t>(binding.id.space)), binding.id.index));
   const uint64_t alignment = std::max<uint64_t>(binding.alignment, 1);
   const uint64_t size = std::min(binding.bytes->size(), kFourGib);
   if (placement.straddle && size > alignment) {
@@ -31,8 +34,6 @@ uint64_t displacement(const Binding& binding, const Placement& placement, Random
   return start + (placement.exact_alignment ? alignment : 0);
 }
 
-}  // namespace
-
 AddressSpace::AddressSpace(std::span<const Binding> bindings, const Placement& placement, uint64_t seed)
     : placement_(placement), seed_(seed) {
   packed_.reserve(bindings.size() - std::min(bindings.size(), kWideBindings));
@@ -40,11 +41,13 @@ AddressSpace::AddressSpace(std::span<const Binding> bindings, const Placement& p
 }
 
 uint64_t AddressSpace::add(const Binding& binding) {
+  if (binding.address) {
+    const auto above = std::ranges::upper_bound(packed_, *binding.address, {}, &Region::base);
+    return packed_.insert(above, {*binding.address, binding.bytes, &binding, binding.name})->base;
+  }
   if (wide_ == kWideBindings) return pack(binding);
-  // Seeded by identity, so that a buffer stays in place while a shrinker drops others.
-  Random random(derive_seed(derive_seed(seed_, static_cast<uint64_t>(binding.id.space)), binding.id.index));
   const size_t slot = kFirstBindingSlot - wide_++;
-  regions_[slot] = {origin(slot) + displacement(binding, placement_, random), binding.bytes, &binding, binding.name};
+  regions_[slot] = {origin(slot) + displacement(binding, placement_, seed_), binding.bytes, &binding, binding.name};
   return regions_[slot].base;
 }
 
@@ -63,13 +66,16 @@ uint64_t AddressSpace::pack(const Binding& binding) {
 }
 
 const Region* AddressSpace::near_packed(uint64_t address) const {
-  if (packed_.empty() || address < kPackedBegin || address >= kPackedEnd) return nullptr;
   const auto above = std::ranges::upper_bound(packed_, address, {}, &Region::base);
-  if (above == packed_.begin()) return &*above;
+  const Region* nearest = nullptr;
+  uint64_t distance = uint64_t{1} << (kSlotBits - 2);
+  if (above != packed_.end() && above->base - address < distance) {
+    nearest = &*above;
+    distance = above->base - address;
+  }
+  if (above == packed_.begin()) return nearest;
   const Region& below = above[-1];
-  const uint64_t beyond = address - std::min(address, below.base + below.size());
-  if (above != packed_.end()) return beyond < above->base - address ? &below : &*above;
-  return beyond < uint64_t{1} << (kSlotBits - 2) ? &below : nullptr;
+  return address - std::min(address, below.base + below.size()) < distance ? &below : nearest;
 }
 
 uint64_t AddressSpace::map(size_t slot, const SparseBuffer& bytes, std::string_view name) {

@@ -21,7 +21,14 @@ struct Region {
   bool writable() const { return binding != nullptr && binding->writable; }
 };
 
-// The first kWideBindings buffers lie a terabyte or more apart. The others are packed into 10 TiB, at least 64 MiB
+// The distance of a buffer's base from a 4 GiB line.
+uint64_t displacement(const Binding& binding, const Placement& placement, uint64_t seed);
+
+// Where the runtime would keep the buffer through which kernels print. Nothing is mapped there.
+inline constexpr uint64_t kHostcallAddress = uint64_t{1} << 40;
+
+// Either every binding has its own address, or none has. In that case,
+// the first kWideBindings buffers lie a terabyte or more apart. The others are packed into 10 TiB, at least 64 MiB
 // apart, and are not moved to straddle a 4 GiB line. Each of those takes its size or its alignment, whichever is more.
 class AddressSpace {
  public:
@@ -30,9 +37,6 @@ class AddressSpace {
 
   // There must be at most kMaxBindings. Throws Unsupported if the packed ones do not fit.
   AddressSpace(std::span<const Binding> bindings, const Placement& placement, uint64_t seed);
-
-  // Places one more, and returns its base. Throws Unsupported if it does not fit.
-  uint64_t add(const Binding& binding);
 
   // What each launch brings along. Both return the base address.
   uint64_t map_code(const SparseBuffer& bytes) { return map(kCodeSlot, bytes, "the code object"); }
@@ -56,6 +60,7 @@ class AddressSpace {
 
   static uint64_t origin(size_t slot) { return (uint64_t{slot} << kSlotBits) + (uint64_t{1} << (kSlotBits - 2)); }
   uint64_t map(size_t slot, const SparseBuffer& bytes, std::string_view name);
+  uint64_t add(const Binding& binding);
   uint64_t pack(const Binding& binding);
   const Region* near_packed(uint64_t address) const;
 

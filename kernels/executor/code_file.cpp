@@ -131,6 +131,8 @@ void apply_kernel_metadata(DocNode& node, KernelInfo& kernel) {
     const std::string kind = text(argument, ".value_kind");
     if (kind.starts_with("hidden_")) {
       kernel.hidden_arguments.push_back({kind, number(argument, ".offset", 0), number(argument, ".size", 0)});
+    } else {
+      kernel.arguments.emplace_back(number(argument, ".offset", 0), number(argument, ".size", 0));
     }
   }
 }

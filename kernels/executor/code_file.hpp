@@ -43,6 +43,7 @@ struct KernelInfo {
   int first_system_sgpr = 0;
   std::array<bool, 3> wants_workgroup_id{};
   int workitem_id_dimensions = 1;
+  std::vector<std::pair<uint32_t, uint32_t>> arguments;  // the offset and size of each that the caller gives
   std::vector<HiddenArgument> hidden_arguments;
 
   bool flushes_fp32 = false;

@@ -84,7 +84,7 @@ uint64_t hidden_value(const std::string& kind, const Launch& launch) {
   if (kind.starts_with("hidden_group_size_") && axis < 3) return launch.block[axis];
   if (kind == "hidden_grid_dims") return grid_dimensions(launch);
   if (kind == "hidden_dynamic_lds_size") return launch.dynamic_lds_bytes;
-  return 0;
+  return kind == "hidden_hostcall_buffer" ? kHostcallAddress : 0;
 }
 
 // The fields of hsa_kernel_dispatch_packet_t that kernels read.

@@ -165,15 +165,17 @@ class Executor : public Device {
 
   RunReport run(std::span<const Binding> bindings, std::span<const Launch> launches,
                 const RunOptions& options) override {
+    const auto launch_all = [&](std::span<const Binding> given, const Launcher& launcher) {
+      launcher(given, launches);
+    };
+    return run_host_code(bindings, launch_all, options);
+  }
+
+  RunReport run_host_code(std::span<const Binding> bindings, const HostCode& host_code,
+                          const RunOptions& options) override {
     RunReport report;
-    if (bindings.size() > AddressSpace::kMaxBindings) {
-      report.diagnostics.push_back(
-          {.verdict = Verdict::Unjudged,
-           .message = "the executor maps at most " + std::to_string(AddressSpace::kMaxBindings) + " buffers"});
-      return report;
-    }
     if (!options.sanitize) {
-      run_launches(bindings, launches, options, {}, report);
+      run_once(bindings, host_code, options, {}, report);
       return report;
     }
     const DependenceCheck check(bindings, [&](std::span<const Binding> copies, const Probe& probe) {
@@ -182,20 +184,36 @@ class Executor : public Device {
       if (probe.reverses_order)
         varied.schedule = options.schedule == Schedule::Descending ? Schedule::Ascending : Schedule::Descending;
       RunReport result;
-      run_launches(copies, launches, varied, probe, result);
+      run_once(copies, host_code, varied, probe, result);
       return result;
     });
     has_float_sums_ = false;
-    if (run_launches(bindings, launches, options, {}, report)) check.judge(report.diagnostics, has_float_sums_);
+    if (run_once(bindings, host_code, options, {}, report)) check.judge(report.diagnostics, has_float_sums_);
     return report;
   }
 
  private:
-  // Both return false if a launch was refused or stopped.
+  // These three return false if a launch was refused or stopped.
+  bool run_once(std::span<const Binding> bindings, const HostCode& host_code, const RunOptions& options,
+                const Probe& probe, RunReport& report) {
+    bool is_whole = true;
+    host_code(bindings, [&](std::span<const Binding> given, std::span<const Launch> launches) {
+      return is_whole = is_whole && run_launches(given, launches, options, probe, report);
+    });
+    return is_whole;
+  }
+
   bool run_launches(std::span<const Binding> bindings, std::span<const Launch> launches, const RunOptions& options,
                     const Probe& probe, RunReport& report) {
+    if (bindings.size() > AddressSpace::kMaxBindings) {
+      report.diagnostics.push_back(
+          {.verdict = Verdict::Unjudged,
+           .message = "the executor maps at most " + std::to_string(AddressSpace::kMaxBindings) + " buffers"});
+      return false;
+    }
     AddressSpace space(bindings, options.placement, options.seed);
-    const uint64_t budget = settings_.wave_budget.value_or(default_wave_budget(bindings));
+    const uint64_t budget =
+        settings_.wave_budget.value_or(std::max(default_wave_budget(bindings), options.least_wave_budget));
     for (const Launch& launch : launches) {
       Dispatch dispatch{.launch = &launch,
                         .options = &options,

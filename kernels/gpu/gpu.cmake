@@ -26,17 +26,3 @@ block()
     endif()
   endforeach()
 endblock()
-
-# The stand-in takes the name of the runtime whose headers it was built with, in a folder of its own.
-if(has_executor AND ATTEST_WITH_HIP AND ATTEST_HIP_INCLUDE_DIR)
-  file(STRINGS ${ATTEST_HIP_INCLUDE_DIR}/hip/hip_version.h hip_major REGEX "define HIP_VERSION_MAJOR")
-  string(REGEX MATCH "[0-9]+" hip_major "${hip_major}")
-  add_library(attest_hip_standin SHARED gpu/standin/hip_api.cpp gpu/standin/image.cpp gpu/standin/machine.cpp)
-  attest_compile_settings(attest_hip_standin)
-  target_compile_definitions(attest_hip_standin PRIVATE __HIP_PLATFORM_AMD__)
-  target_compile_options(attest_hip_standin PRIVATE -idirafter${ATTEST_HIP_INCLUDE_DIR})
-  target_link_libraries(attest_hip_standin PRIVATE attest_kernels)
-  target_link_options(attest_hip_standin PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
-  set_target_properties(attest_hip_standin PROPERTIES OUTPUT_NAME amdhip64 SOVERSION ${hip_major}
-                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standin)
-endif()

@@ -22,6 +22,15 @@ Cause cause_of(std::string_view call, hipError_t error) {
 // NOLINTNEXTLINE(performance-no-int-to-ptr): a device address is never dereferenced here
 void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 
+// What the user has chosen comes before what happens to be installed. A bare name is looked for on $LD_LIBRARY_PATH.
+std::vector<std::string> library_names() {
+  std::vector<std::string> names{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so",
+                                 "/opt/rocm/lib/libamdhip64.so", "libamdhip64.so.5"};
+  const char* rocm = std::getenv("ROCM_PATH");
+  if (rocm != nullptr && *rocm != '\0') names.insert(names.begin(), std::string(rocm) + "/lib/libamdhip64.so");
+  return names;
+}
+
 class HipDriver : public Driver {
  public:
   HipDriver() {
@@ -87,9 +96,7 @@ class HipDriver : public Driver {
                       fmt::format("{}: {}", call, ATTEST_FUNCTION_IN(library_, hipGetErrorString)(error)));
   }
 
-  SharedLibrary library_{
-      "ATTEST_HIP_LIBRARY",
-      {"/opt/rocm/lib/libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"}};
+  SharedLibrary library_{"ATTEST_HIP_LIBRARY", library_names()};
 };
 
 }  // namespace

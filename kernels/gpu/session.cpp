@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -75,8 +77,12 @@ struct Status {
   Cause cause = Cause::Unavailable;
 };
 
-// Leaves the child only its socket and stderr, and ends it with its parent even while it waits for a kernel.
-void detach(int socket) {
+// Leaves the child only its socket and its output, and ends it with its parent even while it waits for a kernel.
+void detach(int socket, int output) {
+  // Where core files are allowed, ROCm writes one of the GPU's memory for each fault.
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  dup2(output, STDERR_FILENO);
   dup2(socket, kChildSocket);
   dup2(STDERR_FILENO, STDOUT_FILENO);
   close_range(kChildSocket + 1, ~0U, 0);
@@ -96,17 +102,20 @@ void Session::start() {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     throw DriverError(Cause::Unavailable, fmt::format("socketpair: {}", std::strerror(errno)));
   }
+  output_ = memfd_create("output", MFD_CLOEXEC);
+  output_shown_ = 0;
   pid_ = fork();
   const int fork_error = errno;
   if (pid_ == 0) {
     close(ends[0]);
-    detach(ends[1]);
+    detach(ends[1], output_);
     serve(kChildSocket);
   }
   close(ends[1]);
   socket_ = ends[0];
   if (pid_ < 0) {
     close(socket_);
+    close(output_);
     throw DriverError(Cause::Unavailable, fmt::format("fork: {}", std::strerror(fork_error)));
   }
 }
@@ -144,12 +153,27 @@ std::string Session::exchange(Entry entry, std::string_view job, std::string_vie
   }
   Status status;
   std::string reply;
-  if (!sent || !receive_value(socket_, status) || !receive_bytes(socket_, reply)) {
-    throw DriverError(Cause::Crash, "the process of the GPU's runtime " + stop());
+  const bool is_answered = sent && receive_value(socket_, status) && receive_bytes(socket_, reply);
+  const std::string output = show_output();
+  if (!is_answered) {
+    // ROCr does not return an error for a bad address, but says so and aborts.
+    const size_t fault = output.find("Memory access fault");
+    const std::string ending = "the process of the GPU's runtime " + stop();
+    if (fault == std::string::npos) throw DriverError(Cause::Crash, ending);
+    throw DriverError(Cause::BadAddress, output.substr(fault, output.find('\n', fault) - fault));
   }
   if (status.failed == 0) return reply;
   if (DriverError(status.cause, "").is_fatal()) stop();
   throw DriverError(status.cause, reply);
+}
+
+std::string Session::show_output() {
+  std::string text(lseek(output_, 0, SEEK_CUR) - output_shown_, '\0');
+  if (text.empty()) return text;
+  text.resize(std::max<ssize_t>(pread(output_, text.data(), text.size(), output_shown_), 0));
+  output_shown_ += std::ssize(text);
+  fmt::print(stderr, "{}", text);
+  return text;
 }
 
 std::string Session::stop() {
@@ -161,6 +185,8 @@ std::string Session::stop() {
   int status = 0;
   while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
   }
+  show_output();
+  close(output_);
   pid_ = -1;
   modules_.clear();
   functions_.clear();

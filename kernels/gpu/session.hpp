@@ -68,10 +68,13 @@ class Session {
   void start();
   [[noreturn]] void serve(int socket) const;
   std::string exchange(Entry entry, std::string_view job, std::string_view bytes);
+  std::string show_output();  // passes on what the child has printed since, and returns it
 
   OpenDriver open_;
   pid_t pid_ = -1;
   int socket_ = -1;
+  int output_ = -1;
+  off_t output_shown_ = 0;
   std::map<std::string, void*> modules_;  // by hash
   std::map<std::pair<void*, std::string>, void*> functions_;
   std::mutex mutex_;

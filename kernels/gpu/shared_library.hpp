@@ -18,10 +18,10 @@ namespace attest::gpu {
 class SharedLibrary {
  public:
   // Opens the file that the environment variable names, or else the first of `names` that exists.
-  SharedLibrary(const char* variable, std::vector<const char*> names) {
+  SharedLibrary(const char* variable, std::vector<std::string> names) {
     if (const char* given = std::getenv(variable); given != nullptr && *given != '\0') names = {given};
-    for (const char* name : names) {
-      handle_ = dlopen(name, RTLD_NOW);
+    for (const std::string& name : names) {
+      handle_ = dlopen(name.c_str(), RTLD_NOW);
       if (handle_ != nullptr) return;
     }
     throw DriverError(DriverError::Cause::Unavailable, dlerror());

@@ -32,7 +32,9 @@ class ChildProcess {
   bool send_bytes(std::string_view bytes, double timeout_seconds);
   std::optional<std::string> receive_bytes(size_t count, double timeout_seconds);
 
-  pid_t group() const { return pid_; }  // until stop()
+  // Both until stop().
+  pid_t group() const { return pid_; }
+  int descriptor() const { return socket_; }  // to wait for output beside other things
 
   // It closed its output, or sent a line above the limit.
   bool ended() const { return ended_; }

@@ -12,6 +12,7 @@ void declare_fuzz(Command& root);
 void declare_merge(Command& root);
 void declare_report(Command& root);
 void declare_route(Command& root);
+void declare_run(Command& root);
 void declare_scan(Command& root);
 void declare_shrink(Command& root);
 void declare_trace(Command& root);

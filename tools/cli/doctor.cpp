@@ -5,10 +5,12 @@
 #include <nlohmann/json.hpp>
 
 #include "attest/fuzz/runner/runner.hpp"
+#include "attest/kernels/rocm/environment.hpp"
 #include "attest/oracles/simd_level.hpp"
 #include "attest/reference/cases/blueprint.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/json.hpp"
+#include "attest/reference/support/process.hpp"
 #include "commands.hpp"
 #include "text.hpp"
 
@@ -43,9 +45,32 @@ std::string count_aiter_kernels() {
                      open_engine("aiter", "gfx950")->profiles().size());
 }
 
+// What host code needs, as the Python that would run it sees things.
+std::vector<Part> host_code_parts() {
+  const auto failing = [](const std::string& why) { return [why]() -> std::string { throw Unsupported(why); }; };
+  std::vector<Part> found;
+#ifdef ATTEST_HAS_EXECUTOR
+  constexpr double kSeconds = 60;
+  try {
+    ChildProcess python(rocm::in_environment(rocm::python_module("attest.rocm.needs"), kArchitectures.front(), ""));
+    while (const auto line = python.receive_line(kSeconds)) {
+      const size_t name_end = line->find('\t');
+      const std::string text = line->substr(line->find('\t', name_end + 1) + 1);
+      Part& part = found.emplace_back(Part{line->substr(0, name_end), [text] { return text; }});
+      if (line->compare(name_end + 1, 3, "yes") != 0) part.probe = failing(text);
+    }
+  } catch (const Unsupported& missing) {
+    return {{"host code", failing(missing.what()), "install attest again"}};
+  }
+#endif
+  if (!found.empty()) return found;
+  return {
+      {"host code", failing("it needs the device cpu and Python 3.11 or later"), "install it, or set ATTEST_PYTHON"}};
+}
+
 std::vector<Part> parts() {
   constexpr const char* kDeviceCode = "install clang-22, lld-22 and llvm-22-dev, and build again";
-  return {
+  std::vector<Part> all{
       {"oracle", [] { return fmt::format("uses {}", name_of(simd_level())); }, "unset ATTEST_SIMD", true},
       {"device cpu", [] { return open_device("cpu", "gfx942")->name() + " is the executor"; },
        "install llvm-22-dev and build again"},
@@ -57,6 +82,8 @@ std::vector<Part> parts() {
       {"device cuda", [] { return judge_a_case(choose_target("reference", "", "cuda")); }, "see docs/gpu.md"},
       {"engine cudnn", [] { return judge_a_case(choose_target("cudnn", "sm_90", "cuda")); }, "see docs/gpu.md"},
   };
+  std::ranges::move(host_code_parts(), std::back_inserter(all));
+  return all;
 }
 
 Exit run_doctor(bool as_json) {
@@ -76,7 +103,7 @@ Exit run_doctor(bool as_json) {
     json["parts"].push_back(
         {{"name", part.name}, {"works", works}, {"detail", detail}, {"remedy", works ? "" : part.remedy}});
     text += fmt::format("{:<9}{:<18}{}\n", works ? "ok" : "missing", part.name, detail);
-    if (!works) text += fmt::format("{:27}to get it: {}\n", "", part.remedy);
+    if (!works && !part.remedy.empty()) text += fmt::format("{:27}to get it: {}\n", "", part.remedy);
   }
   fmt::print("{}", as_json ? pretty_json(json) : printable(text));
   return status;

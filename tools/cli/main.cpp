@@ -7,6 +7,8 @@ constexpr const char* kDescription = "Does this attention kernel compute what th
 constexpr const char* kFooter = R"(Engines:
   builtin              attest's own flash-attention kernel; builtin:fault=NAME plants a fault
   aiter[:DIR]          AITER's code objects in DIR, its hsa/ folder (default: $AITER_ASM_DIR)
+  aiter:CHECKOUT       the same kernels, chosen and launched by that checkout's own Python and C++
+  python:FILE.py:NAME  a function that calls your library on torch tensors (docs/host-code.md)
   reference            the whole contract in fp64, for gfx942, gfx950 and sm_90
   cudnn                NVIDIA's cuDNN, in a build with cudnn-frontend
   exec:COMMAND         a program that speaks attest's JSON Lines protocol (docs/protocol.md)
@@ -26,6 +28,9 @@ int main(int argc, char** argv) {
     declare_shrink(root);
     declare_trace(root);
     declare_scan(root);
+#ifdef ATTEST_HAS_EXECUTOR
+    declare_run(root);
+#endif
     declare_fuzz(root);
     declare_merge(root);
     declare_report(root);

@@ -27,13 +27,6 @@ void append_extents(std::string& text, std::string_view name, const Dim3& extent
   text.pop_back();
 }
 
-void append_pointer(std::string& text, const PointerArgument& pointer) {
-  text += pointer.buffer.space == BufferId::Space::Scratch ? "@s" : "@";
-  append_number(text, pointer.buffer.index);
-  if (pointer.byte_offset > 0) text += '+';
-  if (pointer.byte_offset != 0) append_number(text, pointer.byte_offset, 16);
-}
-
 void append_arguments(std::string& text, const Launch& launch) {
   std::vector<uint32_t> words((launch.arguments.size() + kWordBytes - 1) / kWordBytes);
   std::copy(launch.arguments.begin(), launch.arguments.end(), reinterpret_cast<std::byte*>(words.data()));
@@ -43,7 +36,7 @@ void append_arguments(std::string& text, const Launch& launch) {
   for (size_t word = 0; word < words.size();) {
     if (word > 0) text += ',';
     if (pointers[word] != nullptr) {
-      append_pointer(text, *pointers[word]);
+      text += describe(*pointers[word]);
       word += 2;
       continue;
     }
@@ -91,7 +84,13 @@ Mismatch first_mismatch(const std::vector<std::string_view>& base, const std::ve
 
 std::string launch_text(const Plan& plan) {
   std::string text;
+  const auto append_steps = [&](size_t launches_before) {
+    for (const HostStep& step : plan.host_steps) {
+      if (step.launches_before == launches_before) text.append(text.empty() ? "step=" : " step=").append(step.text);
+    }
+  };
   for (const Launch& launch : plan.launches) {
+    append_steps(&launch - plan.launches.data());
     if (!text.empty()) text += ' ';
     text += launch.symbol;
     append_extents(text, " grid=", launch.grid);
@@ -101,6 +100,7 @@ std::string launch_text(const Plan& plan) {
     text.append(" ").append(kArguments);
     append_arguments(text, launch);
   }
+  append_steps(plan.launches.size());
   for (const Scratch& scratch : plan.scratch) {
     text += &scratch == plan.scratch.data() ? " workspace=" : ",";
     append_number(text, static_cast<int64_t>(scratch.bytes.size()));

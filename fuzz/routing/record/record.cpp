@@ -70,12 +70,6 @@ bool same_launches(const Sweep& recorded, const Sweep& fresh) {
          std::all_of(recorded.binaries.begin(), recorded.binaries.end(), same_binary);
 }
 
-// A list of what is safe, rather than of what is not: a file must never be able to start a program.
-bool is_native(const std::string& engine) {
-  const std::string kind = engine.substr(0, engine.find(':'));
-  return kind == "builtin" || kind == "reference" || kind == "aiter";
-}
-
 }  // namespace
 
 int64_t Sweep::served() const { return std::ranges::count_if(answers, &Answer::routed); }
@@ -119,7 +113,7 @@ Record record_routes(const std::string& name, const EngineSource& engines, const
 
 EngineSource recorded_engine(const Record& record, int threads) {
   return [&record, threads](const std::string& arch) {
-    if (!is_native(record.engine)) {
+    if (runs_foreign_code(record.engine)) {
       throw Unsupported("a record does not start its engine; name the engine itself on the command line");
     }
     std::shared_ptr<const Engine> engine = open_engine(record.engine, arch);

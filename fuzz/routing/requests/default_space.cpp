@@ -27,19 +27,32 @@ constexpr std::string_view kBlocks = R"(
  "layout": ["bhsd", "bshd"], "storage": ["dense", "ragged", "paged"], "alignment": ["bottom-right"],
  "right_bound": [null, 0]},
 
-{"heads": [2, [8, 1], [6, 2]], "lengths": [[1, 40], 33], "head_size": [128, 256],
+{"heads": [2, [8, 1], [6, 2]], "lengths": [[1, 40], 33, [130, 140]], "head_size": [128, 256],
  "type": ["fp8_e4m3", "fp8_e4m3_fnuz"], "layout": ["bshd"], "storage": ["dense", "ragged", "paged"],
  "alignment": ["bottom-right"], "right_bound": [null, 0]},
 
-{"heads": [2, [4, 1]], "lengths": [33, 64, [40, 130], [130, 40]], "head_size": [64, 128, [192, 128], 192],
+{"heads": [2, [4, 1]], "lengths": [33, 64, [40, 130], [130, 40], [70, 300]], "head_size": [64, 128, [192, 128], 192],
  "type": ["bfloat16", "half"], "layout": ["bshd"], "storage": ["dense", "ragged"],
  "alignment": ["top-left", "bottom-right"], "left_bound": [null, 3], "right_bound": [null, 0],
  "features": [["backward"]]},
 
-{"lengths": [[1, 40], 33], "layout": ["bshd", "sbhd"], "storage": ["dense", "ragged"], "right_bound": [0],
+{"lengths": [[1, 40], 33, [130, 140]], "layout": ["bshd", "sbhd"], "storage": ["dense", "ragged"], "right_bound": [0],
  "scale": [null, 1.0, 0.125, 0.0, -0.125],
  "features": [[], ["stats"], ["max-sum-exp"], ["scale-tensor"], ["bias"], ["alibi"], ["sink"], ["softcap"],
               ["block-mask"], ["dropout-mask"], ["dropout-philox"], ["deterministic"]]},
+
+{"heads": [[4, 2], 3], "lengths": [[130, 140], [140, 300]], "head_size": [64, 100, 128, [192, 128]],
+ "layout": ["bhsd", "bshd"], "storage": ["dense", "ragged"], "alignment": ["bottom-right"], "right_bound": [null, 0],
+ "scale": [0.125],
+ "features": [["stats"], ["sink"], ["softcap"], ["dropout-philox"], ["backward"], ["backward", "deterministic"],
+              ["backward", "dropout-philox"]]},
+
+{"lengths": [140], "layout": ["bshd"], "storage": ["dense", "ragged"], "right_bound": [0], "bias": ["shared"],
+ "features": [["bias"], ["alibi"], ["backward", "bias"], ["backward", "alibi"]]},
+
+{"batch": [1, 3], "heads": [[8, 1], [16, 2], [32, 2]], "lengths": [[1, 300], [3, 70]], "type": ["bfloat16", "half"],
+ "layout": ["bshd"], "storage": ["paged", "ragged-paged"], "alignment": ["bottom-right"], "right_bound": [null, 0],
+ "scale": [0.08838834764831845]},
 
 {"heads": [[8, 1], [16, 1]], "lengths": [[1, 300], [4, 300], [33, 70]], "layout": ["bshd"],
  "storage": ["paged", "ragged-paged"], "page_size": [1, 16, 24, 64, 256], "alignment": ["bottom-right"],
@@ -51,7 +64,7 @@ constexpr std::string_view kBlocks = R"(
 {"batch": [65535, 65536], "heads": [1], "lengths": [4]})";
 
 constexpr std::string_view kOptionAxes = R"(
- "lengths": [[1, 8], 64, [40, 130]], "head_size": [128, [192, 128]], "layout": ["bshd"],
+ "lengths": [[1, 8], 64, [40, 130], [130, 300]], "head_size": [128, [192, 128]], "layout": ["bshd"],
  "storage": ["dense", "ragged"], "alignment": ["bottom-right"], "right_bound": [null, 0],
  "features": [[], ["backward"]])";
 
@@ -61,7 +74,8 @@ Json lengths_for(const KernelProfile& profile) {
   };
   // Some kernels take only whole tiles, and others only what those do not.
   const int64_t tile = profile.key_tile;
-  return {{queries(tile), tile}, {queries(48), tile + 16}, {queries(tile + 16), 48}};
+  // A library may keep short sequences from its assembly kernels, hence the last.
+  return {{queries(tile), tile}, {queries(48), tile + 16}, {queries(tile + 16), 48}, {queries(136), 272}};
 }
 
 // A few plain requests with all that the kernel says that it needs.

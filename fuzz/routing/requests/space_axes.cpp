@@ -137,6 +137,13 @@ Edit read_features(const JsonField& field) {
   };
 }
 
+Edit read_bias(const JsonField& field) {
+  return [is_shared = read_choice(field, {"full", "shared"}) == 1](Blueprint& made) {
+    made.bias_broadcast = {is_shared, is_shared};
+    if (is_shared && !is_fp8(made.type)) made.bias_type = made.type;
+  };
+}
+
 struct AxisReader {
   std::string_view key;
   Edit (*read)(const JsonField&);
@@ -155,7 +162,8 @@ constexpr auto kReaders = std::to_array<AxisReader>({{"batch", read_batch},
                                                      {"left_bound", read_bound<&Attributes::left_bound>},
                                                      {"right_bound", read_bound<&Attributes::right_bound>},
                                                      {"scale", read_scale},
-                                                     {"features", read_features}});
+                                                     {"features", read_features},
+                                                     {"bias", read_bias}});
 
 Axis read_axis(std::string_view key, const JsonField& field, const std::function<Edit(const JsonField&)>& read) {
   Axis axis;
@@ -193,7 +201,7 @@ void check_page_tables(const JsonField& block, const std::vector<Axis>& axes) {
 
 std::vector<Axis> read_axes(const JsonField& block) {
   block.allow_only({"batch", "heads", "lengths", "head_size", "type", "layout", "storage", "page_size", "flag",
-                    "alignment", "left_bound", "right_bound", "scale", "features", "options"});
+                    "alignment", "left_bound", "right_bound", "scale", "features", "bias", "options"});
   std::vector<Axis> axes;
   for (const auto& [key, read] : kReaders) {
     if (const auto field = block.find(key)) axes.push_back(read_axis(key, *field, read));

@@ -19,9 +19,9 @@ const std::string& folder_for(const Problem& problem) {
   return paged ? aiter::kPagedFolder : aiter::kForwardFolder;
 }
 
-class AiterEngine final : public Engine {
+class TableEngine final : public AiterEngine {
  public:
-  AiterEngine(const std::filesystem::path& dir, const std::string& arch) : tree_(dir, arch) {
+  TableEngine(const std::filesystem::path& dir, const std::string& arch) : tree_(dir, arch) {
     if (aiter::find_dialect(arch) == nullptr) return;
     add(aiter::kForwardFolder, aiter::open_forward(tree_));
     add(aiter::kBackwardFolder, aiter::open_backward(tree_));
@@ -56,6 +56,18 @@ class AiterEngine final : public Engine {
     std::set<std::string> reached;
     for (const KernelProfile& profile : profiles()) reached.insert(profile.name);
     return aiter::unreached_files(tree_, reached);
+  }
+
+  std::vector<std::string> code_objects() const override {
+    std::vector<std::string> names;
+    for (const auto& [folder, family] : families_)
+      std::ranges::move(tree_.code_objects(folder), std::back_inserter(names));
+    return names;
+  }
+
+  std::optional<Numerics> numerics_of(const std::string& kernel, const Problem& problem) const override {
+    const auto found = families_.find(folder_for(problem));
+    return found != families_.end() ? found->second->numerics_of(kernel, problem) : std::nullopt;
   }
 
   Routing route(const Problem& problem) const override {
@@ -97,8 +109,8 @@ class AiterEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> open_aiter_engine(const std::filesystem::path& dir, const std::string& arch) {
-  return std::make_unique<AiterEngine>(dir, arch);
+std::unique_ptr<AiterEngine> open_aiter_engine(const std::filesystem::path& dir, const std::string& arch) {
+  return std::make_unique<TableEngine>(dir, arch);
 }
 
 }  // namespace attest

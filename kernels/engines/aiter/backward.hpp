@@ -40,8 +40,7 @@ Plan plan_backward(const Problem& problem, const BackwardPasses& passes, const S
 // The bytes of the largest workspace that plan_backward makes, at most.
 double workspace_bytes(const Problem& problem);
 
-// The host steps of AITER's entry points.
-void zero_dq(const Problem& problem, const Sample& sample, TensorData& data);
+// The last step of AITER's entry points.
 void sum_head_groups(const Problem& problem, const Sample& sample, const Plan& plan, TensorData& data);
 
 }  // namespace attest::aiter

@@ -191,7 +191,7 @@ int64_t query_rows(const Problem& problem) {
 }
 
 Plan plan_backward(const Problem& problem, const BackwardPasses& passes, const Sample& sample) {
-  return Planner(problem, passes, sample).plan();
+  return has_rows(problem.queries) ? Planner(problem, passes, sample).plan() : Plan();
 }
 
 double workspace_bytes(const Problem& problem) {
@@ -199,16 +199,6 @@ double workspace_bytes(const Problem& problem) {
   const int64_t rows = std::max({batches * query_rows(problem), batches * launcher_length(problem.layout(Port::K)),
                                  problem.batches * (problem.max_queries + kNarrowRowStep)});
   return static_cast<double>(rows) * static_cast<double>(problem.q_heads) * static_cast<double>(problem.qk_dim) * 4;
-}
-
-void zero_dq(const Problem& problem, const Sample& sample, TensorData& data) {
-  const Layout& layout = problem.layout(Port::DQ);
-  const std::vector<double> zeros(problem.qk_dim);
-  for (const auto& [batch, head] : sampled_heads(problem, sample)) {
-    for (int64_t row = 0; row < layout.stored_rows(batch); ++row) {
-      write_row(layout, data.at(layout.uid), batch, head, row, zeros);
-    }
-  }
 }
 
 void sum_head_groups(const Problem& problem, const Sample& sample, const Plan& plan, TensorData& data) {

@@ -134,16 +134,24 @@ class Backward final : public Family {
     return route;
   }
 
+  std::optional<Numerics> numerics_of(const std::string& kernel, const Problem& problem) const override {
+    const BackwardKernel* main = find_kernel(main_, kernel);
+    return main != nullptr && main->type ? std::optional(numerics_of(problem, *main)) : std::nullopt;
+  }
+
   Plan plan(const Problem& problem, const TensorData* /*data*/, const Sample& sample) const override {
     return plan_backward(problem, std::get<BackwardPasses>(select(problem)), sample);
   }
 
   void prepare(const Problem& problem, const Sample& sample, TensorData& data) const override {
-    if (std::get<BackwardPasses>(select(problem)).post == nullptr) zero_dq(problem, sample, data);
+    if (std::get<BackwardPasses>(select(problem)).post == nullptr) fill_rows(problem, Port::DQ, sample, 0, data);
+    // With shared KV heads, the entry point zeroes only its own buffers, and leaves out their sum.
+    if (has_rows(problem.queries) || problem.q_heads != problem.k_heads) return;
+    for (const Port port : {Port::DK, Port::DV}) fill_rows(problem, port, sample, 0, data);
   }
 
   void finish(const Problem& problem, const Sample& sample, const Plan& plan, TensorData& data) const override {
-    sum_head_groups(problem, sample, plan, data);
+    if (has_rows(problem.queries)) sum_head_groups(problem, sample, plan, data);
   }
 
  private:
@@ -231,7 +239,8 @@ class Backward final : public Family {
     const DataType type = problem.layout(Port::Q).type;
     const HeadSizes padded = padded_head_sizes(problem);
     const bool grouped = is_grouped(problem);
-    const bool fp32_atomics = settings.fp32_atomics && !problem.attributes().deterministic;
+    const bool fp32_atomics =
+        settings.fp32_atomics.value_or(!is_one_block(problem)) && !problem.attributes().deterministic;
     Candidates<BackwardKernel> left(main_);
     const auto sized = [&](const BackwardKernel& each) {
       return each.type == type && HeadSizes(each.qk_dim, each.v_dim) == padded &&

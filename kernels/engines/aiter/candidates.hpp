@@ -30,4 +30,11 @@ class Candidates {
   std::vector<const Row*> rows_;
 };
 
+// Null if no row names that file.
+template <class Row>
+const Row* find_kernel(const std::vector<Row>& table, const std::string& name) {
+  const auto found = std::ranges::find_if(table, [&](const Row& row) { return row.kernel->name() == name; });
+  return found != table.end() ? &*found : nullptr;
+}
+
 }  // namespace attest::aiter

@@ -90,18 +90,10 @@ Refusal check_sizes(const Problem& problem) {
   return {};
 }
 
-Refusal check_strides(const Problem& problem, std::span<const Port> ports) {
+Refusal check_columns(const Problem& problem, std::span<const Port> ports) {
   for (const Port port : ports) {
     if (!problem.has(port)) continue;
     if (Refusal refusal = check_stride(problem, port, 3, 1)) return refusal;
-    const Layout& layout = problem.layout(port);
-    for (int axis = layout.storage == Storage::Ragged ? 1 : 0; axis < 3; ++axis) {
-      // Kernels size their buffers by the row stride, even that of a single row.
-      const int64_t stride = axis == 2 ? problem.tensor(port).strides[axis] : layout.strides[axis];
-      if (stride <= kMaxInt / size_of(layout.type)) continue;
-      return Decline{"size_limit",
-                     fmt::format("{} strides[{}] is {}, whose bytes do not fit an int", name_of(port), axis, stride)};
-    }
   }
   return {};
 }

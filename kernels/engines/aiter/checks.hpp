@@ -12,7 +12,7 @@ namespace attest::aiter {
 
 using Refusal = std::optional<Decline>;
 
-// Launchers hold sizes and byte strides in an int.
+// Launchers hold sizes in an int.
 inline constexpr int64_t kMaxInt = std::numeric_limits<int32_t>::max();
 
 // Features that are not refused as such, though the band and the heads that they lead to may be.
@@ -22,8 +22,8 @@ inline constexpr Features kCommonFeatures{Feature::Gqa,    Feature::Causal,     
 Refusal check_features(const Problem& problem, Features allowed);
 Refusal check_type(const Problem& problem, std::span<const Port> ports, DataType type);
 Refusal check_sizes(const Problem& problem);
-// Each port that the problem has needs contiguous columns, and strides that fit the launcher's arguments.
-Refusal check_strides(const Problem& problem, std::span<const Port> ports);
+// Each port that the problem has needs contiguous columns. Of its other strides, the launchers keep the low 32 bits.
+Refusal check_columns(const Problem& problem, std::span<const Port> ports);
 // For a stride that the kernel has no argument for. One that no address depends on always passes.
 Refusal check_stride(const Problem& problem, Port port, int axis, int64_t expected);
 

@@ -23,6 +23,7 @@ class Family {
   // The reason for each code object that a table names and that has no profile.
   virtual std::map<std::string, std::string> left_out() const { return {}; }
 
+  virtual std::optional<Numerics> numerics_of(const std::string& kernel, const Problem& problem) const = 0;
   virtual Routing route(const Problem& problem) const = 0;
   virtual Plan plan(const Problem& problem, const TensorData* data, const Sample& sample) const = 0;
 

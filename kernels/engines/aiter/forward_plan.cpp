@@ -116,7 +116,7 @@ Operand stats_operand(const Problem& problem) {
 Plan plan_forward(const Problem& problem, const ForwardKernel& chosen, const Dialect& dialect, const Sample& sample) {
   Plan plan;
   const Grid grid(problem, chosen, dialect);
-  if (grid.rows() == 0) return plan;
+  if (grid.rows() == 0 || !has_rows(problem.keys)) return plan;
   const SideTables queries = add_side_tables(plan, problem, Port::Q);
   const SideTables keys = add_side_tables(plan, problem, Port::K);
   const Operand q = operand(problem, Port::Q);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 
 #include "attest/kernels/engines/aiter/candidates.hpp"
 #include "attest/kernels/engines/aiter/columns.hpp"
@@ -18,8 +19,8 @@ constexpr std::array kQuerySide{Port::Q, Port::O, Port::Stats};
 constexpr std::array kKeySide{Port::K, Port::V};
 constexpr std::array kDescales{Port::DescaleQ, Port::DescaleK, Port::DescaleV};
 
-// The D = 256 kernels make 2^x by converting 2^23 x + 0x3F789400 to an integer, and reading that as a float. The result
-// is between 0.9606 and 1.0197 times the true one.
+// The fp8 kernels for D = 256 make 2^x by converting 2^23 x + 0x3F789400 to an integer, and reading that as a float.
+// The result is between 0.9606 and 1.0197 times the true one.
 constexpr double kLinearExpError = 0.0403;
 
 // The launcher refuses other head sizes before it looks at its table.
@@ -94,6 +95,26 @@ Mask launcher_mask(const Problem& problem) {
   return without_top_left(masks);
 }
 
+// The entry point turns the one query of each head of a group into the rows of one head. Nothing if Stats does not
+// lie as that needs: a caller of the launcher itself may keep the heads.
+std::optional<Problem> with_group_as_rows(const Problem& problem) {
+  const int64_t group = problem.q_heads / problem.k_heads;
+  if (problem.max_queries != 1 || group == 1 || is_grouped(problem)) return std::nullopt;
+  Problem regrouped = problem;
+  regrouped.q_heads = problem.k_heads;
+  regrouped.max_queries = group;
+  regrouped.queries.assign(problem.batches, group);
+  for (const Port port : kQuerySide) {
+    if (!problem.has(port)) continue;
+    Layout& layout = *regrouped.layouts[static_cast<size_t>(port)];
+    std::vector<int64_t>& written = regrouped.spec.graph.find(port)->strides;
+    layout.shape = {problem.batches, problem.k_heads, group, layout.shape[3]};
+    layout.strides[2] = written[2] = written[1];
+    layout.strides[1] = written[1] *= group;
+  }
+  return check_stats(regrouped) ? std::nullopt : std::optional(std::move(regrouped));
+}
+
 class Forward final : public Family {
  public:
   Forward(const Tree& tree, const std::vector<TableRow>& rows)
@@ -117,15 +138,33 @@ class Forward final : public Family {
     const auto selected = select(problem);
     if (const Decline* decline = std::get_if<Decline>(&selected)) return *decline;
     const ForwardKernel& chosen = *std::get<const ForwardKernel*>(selected);
-    return Route{{chosen.kernel->routed()},
-                 {.weights = chosen.type,
-                  .rounding = rounding_of(chosen.conversion),
-                  .flushes_subnormals = true,
-                  .exp_error = chosen.qk_dim == 256 ? kLinearExpError : 0}};
+    return Route{{chosen.kernel->routed()}, *numerics_of(chosen.kernel->name(), problem)};
+  }
+
+  std::optional<Numerics> numerics_of(const std::string& kernel, const Problem& /*problem*/) const override {
+    const ForwardKernel* found = find_kernel(kernels_, kernel);
+    if (found == nullptr) return std::nullopt;
+    return Numerics{.weights = found->type,
+                    .rounding = rounding_of(found->conversion),
+                    .flushes_subnormals = true,
+                    .exp_error = found->qk_dim == 256 && found->type == fp8_ ? kLinearExpError : 0};
   }
 
   Plan plan(const Problem& problem, const TensorData* /*data*/, const Sample& sample) const override {
-    return plan_forward(problem, *std::get<const ForwardKernel*>(select(problem)), dialect_, sample);
+    const ForwardKernel& chosen = *std::get<const ForwardKernel*>(select(problem));
+    const std::optional<Problem> regrouped = chosen.mask == Mask::None ? with_group_as_rows(problem) : std::nullopt;
+    if (!regrouped) return plan_forward(problem, chosen, dialect_, sample);
+    const int64_t group = regrouped->max_queries;
+    Sample rows = sample;
+    for (RowRange& each : rows) each = {each.batch, each.head / group, each.head % group, each.head % group + 1};
+    return plan_forward(*regrouped, chosen, dialect_, rows);
+  }
+
+  // The entry point writes Stats as +inf, which is AITER's spelling of the contract's -inf.
+  void prepare(const Problem& problem, const Sample& sample, TensorData& data) const override {
+    if (has_rows(problem.keys)) return;
+    fill_rows(problem, Port::O, sample, 0, data);
+    if (problem.has(Port::Stats)) fill_rows(problem, Port::Stats, sample, -HUGE_VAL, data);
   }
 
  private:

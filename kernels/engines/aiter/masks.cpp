@@ -9,12 +9,25 @@
 namespace attest::aiter {
 namespace {
 
+// The entry points, whose windows are bottom-right, take a right bound of as many keys as there are for none.
+// With more queries than keys it may still hide some.
+Band band_passed_on(const Problem& problem) {
+  Band band = problem.band;
+  const bool is_paged = problem.has(Port::PageTableK);
+  if (!is_paged && band.diagonal == Diagonal::BottomRight &&
+      band.right >= std::max<int64_t>(std::ranges::max(problem.keys), 1)) {
+    band.right.reset();
+  }
+  return band;
+}
+
 bool masks_alike(const Problem& problem, const Band& band) {
+  const Band asked = band_passed_on(problem);
   for (int64_t batch = 0; batch < problem.batches; ++batch) {
     const int64_t queries = problem.queries[batch];
     const int64_t keys = problem.keys[batch];
     if (queries == 0 || keys == 0) continue;
-    if (diagonals(problem.band, queries, keys) != diagonals(band, queries, keys)) return false;
+    if (diagonals(asked, queries, keys) != diagonals(band, queries, keys)) return false;
   }
   return true;
 }
@@ -43,7 +56,7 @@ Mask without_top_left(const std::vector<Mask>& masks) {
 }
 
 Band effective_band(const Problem& problem) {
-  Band band = problem.band;
+  Band band = band_passed_on(problem);
   if (masks_alike(problem, {std::nullopt, band.right, band.diagonal})) band.left.reset();
   if (masks_alike(problem, {band.left, std::nullopt, band.diagonal})) band.right.reset();
   return band;

@@ -12,7 +12,7 @@ namespace {
 
 const OptionSpec kRounding{"rounding", {"rtna", "rtne", "rtz"}, "how kernels that come in variants round to bf16"};
 const OptionSpec kChip{"chip", {"mi300", "mi308"}, "which copy of gfx942's forward kernels runs"};
-const OptionSpec kAtomics{"atomics", {"a32", "a16"}, "whether dQ is summed in fp32 or in its own type"};
+const OptionSpec kAtomics{"atomics", {"auto", "a32", "a16"}, "whether dQ is summed in fp32 or in its own type"};
 
 // In the order of kRounding's values.
 constexpr std::array kConversions{Conversion::NearestAway, Conversion::NearestEven, Conversion::TowardZero};
@@ -31,7 +31,9 @@ size_t choice(const Problem& problem, const OptionSpec& option) {
 std::vector<OptionSpec> option_specs() { return {kRounding, kChip, kAtomics}; }
 
 Settings settings_of(const Problem& problem) {
-  return {kConversions[choice(problem, kRounding)], choice(problem, kChip) == 1, choice(problem, kAtomics) == 0};
+  const size_t atomics = choice(problem, kAtomics);
+  return {kConversions[choice(problem, kRounding)], choice(problem, kChip) == 1,
+          atomics == 0 ? std::nullopt : std::optional(atomics == 1)};
 }
 
 Options::value_type rounding_option(Conversion conversion) {
@@ -41,7 +43,7 @@ Options::value_type rounding_option(Conversion conversion) {
 
 Options::value_type chip_option(bool mi308) { return {kChip.name, kChip.values[mi308 ? 1 : 0]}; }
 
-Options::value_type atomics_option(bool fp32) { return {kAtomics.name, kAtomics.values[fp32 ? 0 : 1]}; }
+Options::value_type atomics_option(bool fp32) { return {kAtomics.name, kAtomics.values[fp32 ? 1 : 2]}; }
 
 Rounding rounding_of(Conversion conversion) {
   if (conversion == Conversion::NearestAway) return Rounding::NearestAway;

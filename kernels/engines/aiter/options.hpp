@@ -13,7 +13,7 @@ enum class Conversion { NearestEven, NearestAway, TowardZero, Any };
 struct Settings {
   Conversion conversion = Conversion::NearestAway;
   bool mi308 = false;
-  bool fp32_atomics = true;
+  std::optional<bool> fp32_atomics;  // unset: as the Python chooses
 };
 
 std::vector<OptionSpec> option_specs();

@@ -15,6 +15,13 @@ int64_t token_stride(const Problem& problem, Port port);
 // The pages of the packed K and V caches.
 int64_t cache_pages(const Problem& problem);
 
+// In elements, for both caches. They are K's own, where those leave room for the packed form and keep its alignment.
+struct CacheStrides {
+  int64_t page;
+  int64_t head;
+};
+CacheStrides cache_strides(const Problem& problem);
+
 Plan plan_paged(const Problem& problem, const Kernel& kernel, const TensorData* data, const Sample& sample);
 
 }  // namespace attest::aiter

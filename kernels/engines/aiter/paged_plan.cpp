@@ -45,14 +45,17 @@ void pack_page(const Layout& layout, Port port, const SparseBuffer& source, int6
 BufferId add_cache(Plan& plan, const Problem& problem, Port port, const TensorData* data, const Sample& sample) {
   const Layout& layout = problem.layout(port);
   std::vector<Element> packed(tiles(layout.page_size, kRun) * kRun * kPagedHeadSize);
-  const uint64_t head_bytes = packed.size() * sizeof(Element);
+  const CacheStrides strides = cache_strides(problem);
   const uint64_t poison = data != nullptr ? data->at(layout.uid).poison() : input_poison(layout.type);
-  SparseBuffer cache(cache_pages(problem) * problem.k_heads * head_bytes, poison);
+  const auto start_of = [&](int64_t page, int64_t head) {
+    return (page * strides.page + head * strides.head) * sizeof(Element);
+  };
+  SparseBuffer cache(start_of(cache_pages(problem) - 1, problem.k_heads - 1) + packed.size() * sizeof(Element), poison);
   if (data != nullptr) {
     for (const auto& [batch, head] : sampled_kv_heads(problem, sample)) {
       for (const int64_t page : layout.pages[batch]) {
         pack_page(layout, port, data->at(layout.uid), page * layout.strides[0] + head * layout.strides[1], packed);
-        cache.write((page * problem.k_heads + head) * head_bytes, std::as_bytes(std::span(packed)));
+        cache.write(start_of(page, head), std::as_bytes(std::span(packed)));
       }
     }
   }
@@ -70,6 +73,16 @@ int64_t cache_pages(const Problem& problem) {
   return std::max(problem.tensor(Port::K).dims[0], problem.tensor(Port::V).dims[0]);
 }
 
+CacheStrides cache_strides(const Problem& problem) {
+  const std::vector<int64_t>& given = problem.tensor(Port::K).strides;
+  const auto kept = [](int64_t stride, int64_t least) {
+    return stride >= least && stride % kRun == 0 ? stride : least;
+  };
+  const int64_t packed = problem.layout(Port::K).page_size * kPagedHeadSize;
+  const int64_t head = given[1] <= given[0] / problem.k_heads ? kept(given[1], packed) : packed;
+  return {kept(given[0], problem.k_heads * head), head};
+}
+
 Plan plan_paged(const Problem& problem, const Kernel& kernel, const TensorData* data, const Sample& sample) {
   Plan plan;
   const BufferId k = add_cache(plan, problem, Port::K, data, sample);
@@ -78,7 +91,7 @@ Plan plan_paged(const Problem& problem, const Kernel& kernel, const TensorData* 
   std::optional<BufferId> tokens;
   if (problem.max_queries > 1) tokens = add_int_table(plan, "qo_indptr", cumulative(problem.queries));
   const Operand table = operand(problem, Port::PageTableK);
-  const uint64_t head_bytes = problem.layout(Port::K).page_size * kPagedHeadSize * sizeof(Element);
+  const CacheStrides strides = cache_strides(problem);
 
   Launch launch = kernel.launch(dim3(problem.k_heads, problem.batches, 1), 256);
   if (!sample.empty()) {
@@ -90,7 +103,8 @@ Plan plan_paged(const Problem& problem, const Kernel& kernel, const TensorData* 
                   std::nullopt, std::nullopt});
   slots.real(std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(kPagedHeadSize)));
   slots.integers(table.batch / sizeof(int32_t), problem.k_heads, token_stride(problem, Port::Q) * sizeof(Element));
-  slots.integers(problem.k_heads * head_bytes, head_bytes, problem.max_queries - 1, problem.q_heads / problem.k_heads);
+  slots.integers(strides.page * sizeof(Element), strides.head * sizeof(Element), problem.max_queries - 1,
+                 problem.q_heads / problem.k_heads);
   slots.pointers({tokens});
   plan.launches.push_back(std::move(launch));
   return plan;

@@ -48,11 +48,9 @@ Refusal check_paging(const Problem& problem) {
   }
   if (k.pages != v.pages) return Decline{"page_table", "page_table_k and page_table_v list different pages"};
   if (Refusal refusal = check_stride(problem, Port::PageTableK, 2, 1)) return refusal;
-  if (Refusal refusal = check_strides(problem, std::array{Port::PageTableK})) return refusal;
-  const int64_t page_bytes = problem.k_heads * k.page_size * kPagedHeadSize * size_of(k.type);
-  if (page_bytes <= kMaxInt && cache_pages(problem) <= static_cast<int64_t>(SparseBuffer::kMaxSize) / page_bytes) {
-    return {};
-  }
+  if (Refusal refusal = check_columns(problem, std::array{Port::PageTableK})) return refusal;
+  const int64_t page_bytes = cache_strides(problem).page * size_of(k.type);
+  if (cache_pages(problem) <= static_cast<int64_t>(SparseBuffer::kMaxSize) / page_bytes) return {};
   return Decline{"size_limit", fmt::format("k has {} pages of {} bytes", cache_pages(problem), page_bytes)};
 }
 
@@ -78,7 +76,7 @@ Refusal check_tokens(const Problem& problem, Port port) {
 
 Refusal check_layouts(const Problem& problem) {
   if (Refusal refusal = check_sizes(problem)) return refusal;
-  if (Refusal refusal = check_strides(problem, kQuerySide)) return refusal;
+  if (Refusal refusal = check_columns(problem, kQuerySide)) return refusal;
   for (const Port port : kQuerySide) {
     if (Refusal refusal = check_stride(problem, port, 1, kPagedHeadSize)) return refusal;
     if (Refusal refusal = check_tokens(problem, port)) return refusal;
@@ -166,9 +164,15 @@ class Paged final : public Family {
     const auto selected = select(problem);
     if (const Decline* decline = std::get_if<Decline>(&selected)) return *decline;
     const PagedKernel& chosen = *std::get<const PagedKernel*>(selected);
+    return Route{{chosen.kernel->routed()}, *numerics_of(chosen.kernel->name(), problem)};
+  }
+
+  std::optional<Numerics> numerics_of(const std::string& kernel, const Problem& /*problem*/) const override {
+    const PagedKernel* found = find_kernel(kernels_, kernel);
+    if (found == nullptr) return std::nullopt;
     // fp16 is made by v_cvt_pkrtz_f16_f32, and bf16 by adding half a unit and truncating.
-    const Rounding rounding = chosen.type == DataType::Half ? Rounding::TowardZero : Rounding::NearestAway;
-    return Route{{chosen.kernel->routed()}, {.weights = chosen.type, .rounding = rounding, .flushes_subnormals = true}};
+    const Rounding rounding = found->type == DataType::Half ? Rounding::TowardZero : Rounding::NearestAway;
+    return Numerics{.weights = found->type, .rounding = rounding, .flushes_subnormals = true};
   }
 
   Plan plan(const Problem& problem, const TensorData* data, const Sample& sample) const override {

@@ -69,7 +69,7 @@ Refusal check_sides(const Problem& problem, std::span<const Port> query_side, st
   if (Refusal refusal = check_sizes(problem)) return refusal;
   for (const std::span<const Port> side : {query_side, key_side}) {
     if (Refusal refusal = check_storage(problem, side)) return refusal;
-    if (Refusal refusal = check_strides(problem, side)) return refusal;
+    if (Refusal refusal = check_columns(problem, side)) return refusal;
   }
   return {};
 }
@@ -92,6 +92,18 @@ std::set<std::pair<int64_t, int64_t>> sampled_heads(const Problem& problem, cons
     for (int64_t head = 0; head < problem.q_heads; ++head) heads.emplace(batch, head);
   }
   return heads;
+}
+
+bool has_rows(const std::vector<int64_t>& lengths) { return std::ranges::max(lengths) > 0; }
+
+void fill_rows(const Problem& problem, Port port, const Sample& sample, double value, TensorData& data) {
+  const Layout& layout = problem.layout(port);
+  const std::vector<double> values(layout.shape[3], value);
+  for (const auto& [batch, head] : sampled_heads(problem, sample)) {
+    for (int64_t row = 0; row < layout.stored_rows(batch); ++row) {
+      write_row(layout, data.at(layout.uid), batch, head, row, values);
+    }
+  }
 }
 
 BufferId add_scratch(Plan& plan, Scratch scratch) {

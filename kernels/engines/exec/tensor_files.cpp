@@ -47,18 +47,11 @@ void add_pages_of_elements(const Layout& layout, std::set<uint64_t>& pages) {
   }
 }
 
-std::vector<uint64_t> pages_to_share(const Problem& problem, Uid uid, const SparseBuffer& buffer) {
-  if (buffer.size() <= kWholeFileBytes) {
-    std::vector<uint64_t> all((buffer.size() + kPage - 1) / kPage);
-    std::iota(all.begin(), all.end(), 0);
-    return all;
-  }
-  const std::vector<uint64_t> touched = buffer.touched_pages();
-  std::set<uint64_t> pages(touched.begin(), touched.end());
+const Layout* output_with(const Problem& problem, Uid uid) {
   for (const Port port : problem.ports(Role::Output)) {
-    if (problem.layout(port).uid == uid) add_pages_of_elements(problem.layout(port), pages);
+    if (problem.layout(port).uid == uid) return &problem.layout(port);
   }
-  return {pages.begin(), pages.end()};
+  return nullptr;
 }
 
 fs::path unused_temporary_path() {
@@ -67,6 +60,18 @@ fs::path unused_temporary_path() {
 }
 
 }  // namespace
+
+std::vector<uint64_t> pages_to_share(const SparseBuffer& buffer, const Layout* output) {
+  if (buffer.size() <= kWholeFileBytes) {
+    std::vector<uint64_t> all((buffer.size() + kPage - 1) / kPage);
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+  }
+  const std::vector<uint64_t> touched = buffer.touched_pages();
+  std::set<uint64_t> pages(touched.begin(), touched.end());
+  if (output != nullptr) add_pages_of_elements(*output, pages);
+  return {pages.begin(), pages.end()};
+}
 
 // The will comes first, so that the folder never exists without it.
 TensorFiles::Folder::Folder() : path(unused_temporary_path()), will("rm -rf -- \"$1\"", path.string()) {
@@ -87,7 +92,7 @@ TensorFiles::TensorFiles(const Problem& problem, const TensorData& data) {
     const fs::path& path = paths_[uid] = folder_.path / fmt::format("{}.bin", uid);
     std::ofstream file(path, std::ios::binary);
     Page storage;
-    for (const uint64_t page : pages_[uid] = pages_to_share(problem, uid, buffer)) {
+    for (const uint64_t page : pages_[uid] = pages_to_share(buffer, output_with(problem, uid))) {
       const std::span bytes = read_page(buffer, page, storage);
       file.seekp(static_cast<std::streamoff>(page * kPage));
       file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));

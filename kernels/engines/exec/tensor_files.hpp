@@ -9,8 +9,11 @@
 
 namespace attest::exec {
 
-// A problem's buffers as files in a temporary folder, for an engine that runs the graph itself. A small buffer is
-// written whole. A large one is a sparse file with only the pages that hold elements.
+// What another process is given of a buffer: all of a small one, and of a large one only the pages that hold elements.
+// `output` is its layout if it is an output, whose elements are yet to be written.
+std::vector<uint64_t> pages_to_share(const SparseBuffer& buffer, const Layout* output);
+
+// A problem's buffers as sparse files in a temporary folder, for an engine that runs the graph itself.
 class TensorFiles {
  public:
   TensorFiles(const Problem& problem, const TensorData& data);  // throws Unsupported if they are too large

@@ -145,9 +145,9 @@ void DependenceCheck::judge_memory_races(std::vector<Diagnostic>& diagnostics, b
   for (Diagnostic& found : diagnostics) {
     if (!is_memory_race(found)) continue;
     const size_t raced = std::ranges::find(bindings_, *found.buffer, &Binding::id) - bindings_.begin();
-    const bool has_changed =
-        is_output(bindings_[raced]) && dword_around(*bindings_[raced].bytes, found.byte_offset) !=
-                                           dword_around(reversed.buffers[raced], found.byte_offset);
+    const bool has_changed = raced < bindings_.size() && is_output(bindings_[raced]) &&
+                             dword_around(*bindings_[raced].bytes, found.byte_offset) !=
+                                 dword_around(reversed.buffers[raced], found.byte_offset);
     if (has_other_suspects && !has_changed) continue;
     found.verdict = Verdict::Fail;
     found.message += "; an output changes when waves and workgroups run in the reverse order";

@@ -1,4 +1,4 @@
-"""Write an engine for attest's `exec:` protocol. See docs/protocol.md."""
+"""Write an engine for attest: a program (docs/protocol.md) or a function (docs/host-code.md)."""
 
 from attest.problem import Problem, Tensor
 from attest.replies import (
@@ -15,6 +15,7 @@ from attest.replies import (
     Unsupported,
 )
 from attest.server import Engine, serve
+from attest.serves import serves
 
 __all__ = [
     "Argument",
@@ -32,4 +33,5 @@ __all__ = [
     "Tensor",
     "Unsupported",
     "serve",
+    "serves",
 ]

@@ -9,7 +9,7 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from attest.problem import Problem
 from attest.replies import Declined, Option, Plan, Profile, Route, Unsupported
@@ -32,6 +32,10 @@ class Engine(ABC):
         """For a graph that breaks the contract. Override it if the library reads graphs itself."""
         raise Declined("invalid", "the graph breaks the contract")
 
+    def unreached_files(self) -> Mapping[str, str]:
+        """The hash of each source file that no route shows. Only attest's own host process is asked."""
+        return {}
+
     def plan(self, problem: Problem, will_run: bool) -> Plan:
         """The launches, for attest to run on a device. Unless `will_run`, nothing need be compiled."""
         raise Unsupported("the engine has no plans")
@@ -43,15 +47,22 @@ class Engine(ABC):
 
 def serve(make_engine: Callable[[str], Engine]) -> None:
     """Answers on stdin and stdout until attest leaves. `make_engine` gets the architecture's name."""
-    # Whatever a library prints goes to stderr, where it cannot garble a reply.
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    session = _Session(make_engine)
+    replies = take_stdout()
+    session = Session(make_engine)
     for line in sys.stdin:
         print(session.reply_to(json.loads(line)), file=replies, flush=True)
 
 
-class _Session:
+def take_stdout() -> TextIO:
+    """Whatever a library prints then goes to stderr, where it cannot garble a reply."""
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    return replies
+
+
+class Session:
+    """Turns requests into calls of an engine, and what comes of them into replies."""
+
     engine: Engine
 
     def __init__(self, make_engine: Callable[[str], Engine]) -> None:
@@ -72,6 +83,8 @@ class _Session:
         op = request["op"]
         if op == "hello":
             return self.greet(request["arch"])
+        if op == "files":
+            return {"files": self.engine.unreached_files()}
         if request["problem"] is None:
             return {"route": self.engine.route_invalid(request["graph"])}
         problem = Problem.from_request(request)

@@ -1,0 +1,72 @@
+#include "attest/kernels/rocm/environment.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "attest/kernels/rocm/wire.hpp"
+#include "attest/reference/support/error.hpp"
+
+namespace attest::rocm {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kStandin = "libamdhip64.so.7";
+
+std::string variable(const char* name, const std::string& otherwise = "") {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+// Near the running program, as installed or built; else where it was built.
+fs::path find_home() {
+  const fs::path beside = fs::read_symlink("/proc/self/exe").parent_path();
+  for (const fs::path& home : {beside / ATTEST_INSTALLED_ROCM, beside / "rocm", fs::path(ATTEST_BUILT_ROCM)}) {
+    if (fs::exists(home / "lib" / kStandin)) return fs::canonical(home);
+  }
+  throw Unsupported(fmt::format("the HIP stand-in is not installed: {} is missing",
+                                (beside / ATTEST_INSTALLED_ROCM / "lib" / kStandin).lexically_normal().string()));
+}
+
+fs::path cache_folder() {
+  const std::string usual = variable("XDG_CACHE_HOME", variable("HOME", ".") + "/.cache") + "/attest";
+  return fs::absolute(variable("ATTEST_CACHE", usual));
+}
+
+std::string prepended(const char* name, const std::string& first) {
+  const std::string rest = variable(name);
+  return fmt::format("{}={}{}{}", name, first, rest.empty() ? "" : ":", rest);
+}
+
+}  // namespace
+
+std::vector<std::string> in_environment(const std::vector<std::string>& command, const Architecture& arch,
+                                        const std::string& socket) {
+  const fs::path home = find_home();
+  std::vector<std::string> words{
+      "env", fmt::format("{}={}", kSocketVariable, socket), fmt::format("{}={}", kArchVariable, arch.name),
+      fmt::format("ATTEST_COMPUTE_UNITS={}", arch.compute_units),
+      "ATTEST_REAL_ROCM=" + variable("ATTEST_REAL_ROCM", variable("ROCM_PATH", "/opt/rocm")),
+      "ATTEST_PYTHON=" + variable("ATTEST_PYTHON", "python3"), "ATTEST_CACHE=" + cache_folder().string(),
+      "PYTHONPYCACHEPREFIX=" + (cache_folder() / "pycache").string(), "ROCM_PATH=" + home.string(),
+      "ROCM_HOME=" + home.string(), "HIP_PATH=" + home.string(),
+      "TRITON_LIBHIP_PATH=" + (home / "lib/libamdhip64.so").string(), prepended("PATH", home / "bin"),
+      prepended("PYTHONPATH", home / "python"), prepended("LD_LIBRARY_PATH", home / "lib"),
+      // A search path is not enough: a program may name the folder of a real runtime.
+      prepended("LD_PRELOAD", home.string().find(' ') == std::string::npos ? home / "lib" / kStandin : kStandin)};
+  words.insert(words.end(), command.begin(), command.end());
+  return words;
+}
+
+std::vector<std::string> python_module(const std::string& module) {
+  return {variable("ATTEST_PYTHON", "python3"), "-P", "-m", module};
+}
+
+const Architecture& architecture_to_stand_in_for(const std::string& name) {
+  if (const Architecture* found = find_architecture(name)) return *found;
+  throw InputError(fmt::format("unknown architecture '{}': the HIP stand-in serves {}", name, architecture_names()));
+}
+
+}  // namespace attest::rocm

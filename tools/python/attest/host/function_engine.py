@@ -1,0 +1,103 @@
+"""An engine whose routes and runs are calls of Python functions. attest itself collects the launches."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from attest.host import results, standin, steps, triton_hooks
+from attest.host.call import FEATURES, VALUES, Call, OtherForm
+from attest.host.refusals import refusal_in
+from attest.host.tensors import Tensors
+from attest.problem import Problem
+from attest.replies import Declined, Kernel, Numerics, Profile, Route, Unsupported
+from attest.server import Engine
+from attest.serves import serves
+
+_STORAGE = ("backward", "ragged-q", "ragged-kv", "paged", "descale")
+
+
+class Function:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.serves: serves = getattr(function, "serves", serves())
+        self.parameters = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            near = difflib.get_close_matches(name, VALUES, 1, 0.8)
+            if name in VALUES:
+                self.parameters[name] = parameter
+            elif near or parameter.default is inspect.Parameter.empty:
+                hint = f"did you mean {near[0]}?" if near else f"it can give {', '.join(VALUES)}"
+                raise TypeError(f"attest has no value for the parameter {name}; {hint}")
+
+    def profiles(self) -> Sequence[Profile]:
+        """Dropout is left out: a library draws its own mask, so that no such case can be judged."""
+        served = [feature for feature, names in FEATURES.items() if set(names) & self.parameters.keys()]
+        needed = {name for name, each in self.parameters.items() if each.default is inspect.Parameter.empty}
+        required = [feature for feature in _STORAGE if FEATURES[feature][0] in needed]
+        optional = [feature for feature in served if feature not in (*required, "dropout-philox")]
+        types, sizes = self.serves.types, self.serves.head_sizes
+        outputs = ["bfloat16"] if any(each.startswith("fp8") for each in types) else []
+        return self.serves.profiles or [Profile("*", types, sizes, required, optional, outputs)]
+
+    def numerics(self, problem: Problem) -> Numerics:
+        numerics = self.serves.numerics
+        return numerics(problem) if callable(numerics) else numerics
+
+
+class FunctionEngine(Engine):
+    def __init__(self, functions: Sequence[Callable[..., Any]]) -> None:
+        """The first of the functions whose parameters can state a problem is called for it."""
+        torch.set_num_threads(1)
+        self.functions = [Function(each) for each in functions]
+        self.profiles = [profile for each in self.functions for profile in each.profiles()]
+        declared = {option.name: option for each in self.functions for option in each.serves.options}
+        self.options = [*declared.values(), *triton_hooks.options()]
+        self.version = self.functions[0].serves.version
+
+    def route(self, problem: Problem) -> Route:
+        function, _, returned = self.call(problem, routing=True)
+        steps.record("return", returned)
+        return Route([Kernel("as launched")], function.numerics(problem), own_dropout_stream=True)
+
+    def run(self, problem: Problem, files: Mapping[int, Path]) -> None:
+        _, call, returned = self.call(problem, routing=False)
+        results.store(call, returned)
+        standin.ask("end")
+
+    def bind(self, problem: Problem) -> tuple[Function, Call]:
+        tensors = Tensors(problem, standin.ask("begin")["addresses"])
+        options = {option.name: option.values[0] for option in self.options} | dict(problem.options)
+        refusals: list[tuple[bool, str, str]] = []
+        for function in self.functions:
+            try:
+                return function, Call(function.parameters, tensors, options)
+            except Declined as refusal:
+                refusals.append((isinstance(refusal, OtherForm), refusal.cause, refusal.detail))
+        raise Declined(*min(refusals, key=lambda each: each[0])[1:])
+
+    def call(self, problem: Problem, routing: bool) -> tuple[Function, Call, dict[str, torch.Tensor]]:
+        function, call = self.bind(problem)
+        triton_hooks.prepare(int(call.options.get(triton_hooks.AUTOTUNE, 0)))
+        torch.default_generator.manual_seed(0)
+        # hipcc notes each failure there.
+        compile_errors = os.memfd_create("compile errors")
+        os.environ["ATTEST_COMPILE_ERRORS"] = f"/proc/{os.getpid()}/fd/{compile_errors}"
+        try:
+            with steps.HostSteps(routing):
+                returned = function.function(**call.arguments)
+        except (ImportError, MemoryError) as lack:
+            raise Unsupported(f"the library cannot run here: {lack!r}") from lack
+        except Exception as error:
+            if failure := os.pread(compile_errors, 1000, 0).decode(errors="replace").strip():
+                raise Unsupported(f"the library's code does not compile: {failure.splitlines()[0]}") from error
+            raise refusal_in(error) or error from None
+        finally:
+            os.close(compile_errors)
+        return function, call, results.results_of(call, returned)
