@@ -104,7 +104,8 @@ class Mfma : public testing::TestWithParam<bool> {
   // The largest share of its bound that any value uses.
   double worst_ratio(const Blueprint& blueprint) {
     const Outcome outcome = runner_->run(build_case(blueprint), {.explain = false});
-    EXPECT_TRUE(is_judged(outcome.verdict)) << outcome.reason;
+    // With one key dV is dO, and no bound tells the smallest subnormal from 0.
+    EXPECT_TRUE(is_judged(outcome.verdict) || outcome.checked.vacuous == std::vector{Port::DV}) << outcome.reason;
     return outcome.worst_ratio;
   }
 

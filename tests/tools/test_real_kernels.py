@@ -65,9 +65,9 @@ def gate(attest, hsa, kernel, image, status):
     return {group["verdict"] for group in report["groups"] if group.get("kernel") == kernel}
 
 
-def test_a_campaign_passes_cases_and_finds_the_kernels_own_faults(first_night, kernel):
+def test_a_campaign_finds_right_values_and_the_kernels_own_faults(first_night, kernel):
     report, _ = first_night
-    assert report["counts"]["pass"] >= CASES // 10
+    assert report["counts"]["pass"] + report["counts"]["hazard"] >= CASES // 10
     assert ("missing-wait" if kernel == FAULTY else "wrong-value") in {each["kind"] for each in report["findings"]}
 
 

@@ -1,5 +1,6 @@
 """Waits and wait states, as a user meets them: in `check`, in `scan` and at the gate."""
 
+import json
 import subprocess
 
 import pytest
@@ -84,13 +85,17 @@ def test_the_tightest_site_is_shown(attest, aiter_dir):
 
 def test_the_bug_that_made_a_kernel_nondeterministic_fails_at_its_load_into_lds(attest, aiter_dir):
     commit, kernel = DETERMINISM_FIX
+    spec = json.loads((ROOT / "docs/findings/race-192.json").read_text())
+    for keys in spec["graph"]["tensors"][1:3]:
+        keys["dims"][2], keys["strides"][2] = 129, keys["dims"][3]
+    (attest.folder / "case.json").write_text(json.dumps(spec))
     failures = []
     for status, revision in ((1, f"{commit}^"), (0, commit)):
         shown = subprocess.run(["git", "-C", aiter_dir, "show", f"{revision}:./{kernel}"], capture_output=True)
         if shown.returncode:
             pytest.skip(f"AITER_ASM_DIR is not in a clone that has {revision}")
         engine = overlay(aiter_dir, attest.folder / str(status), {kernel: shown.stdout})
-        case = (ROOT / "docs/findings/overtake-192.json", "--engine", engine, "--arch", "gfx950")
+        case = ("case.json", "--engine", engine, "--arch", "gfx950")
         findings = attest.json("check", *case, status=status)["findings"]
         failures += [each for each in findings if each["verdict"] == "fail"]
     assert {each["kind"] for each in failures} == {"missing-wait"}
