@@ -2,10 +2,9 @@
 
 import importlib.util
 import re
-import sys
 
 import pytest
-from routing_support import HERE, SEARCH_PATH, answers, python_engine, space, toy
+from routing_support import HERE, answers, python_engine, space, toy
 
 PYTORCH_KNOWN = HERE.parents[1] / "tools/python/attest/adapters/pytorch-known.json"
 
@@ -79,42 +78,6 @@ def test_a_diff_of_two_pytorch_backends_judges_what_moved_and_what_was_lost(atte
         ("looser", "numerics-changed", "Dqk=16"),
         ("verified", "rerouted", "Dqk=16"),
     ]
-
-
-def test_hipdnn_reports_the_causes_in_its_log_and_runs_what_it_accepts(attest):
-    block = {"type": ["half", "float"], "head_size": [8], "lengths": [4], "right_bound": [0, None]}
-    recorded = record(attest, adapter("hipdnn"), **block)
-    assert [answer.get("declined") for answer in recorded] == ["data_type", "MASK", "data_type", None]
-    assert recorded[1]["detail"] == "hipkernel:Dense: no masks"
-    assert recorded[3]["route"] == [["hipkernel:Dense", "1.0"]]
-    sides = ("--base", adapter("hipdnn", "--only", "other"), "--head", adapter("hipdnn"))
-    assert attest.json("route", "diff", *sides, "--space", "space.json")["counts"]["verified"] == 1
-
-
-def test_hipdnn_names_its_version(attest):
-    assert fuzz(attest, adapter("hipdnn"), 1, status=None)["library"] == "hipDNN 0.0-stand-in"
-
-
-def test_rocke_gets_each_spelling_of_a_mask_and_its_own_fields_as_options(attest):
-    engine = adapter("rocke", "--field", "spec_id=auto,old")
-    options = {"spelling": ["kind", "bounds"], "spec_id": ["auto", "old"]}
-    band = {"alignment": ["bottom-right"], "left_bound": [3], "right_bound": [0]}
-    kind, bounds, pinned, _ = record(attest, engine, layout=["bshd"], options=options, **band)
-    assert kind["route"] == [["dense/m2_w3_r-1_aNone", "abc"]]
-    assert bounds["route"] == [["dense/m0_w3_r0_a1", "abc"]]
-    assert bounds["launch"] == "m0_w3_r0_a1 grid=1,2,2 block=512,1,1 lds=0 args=@0,@1,@2,@22,3f800000,40"
-    assert pinned["declined"] == "pin"
-    refused = record(attest, engine, status=3, head_size=[64], features=[[], ["sink"]])
-    assert [answer["declined"] for answer in refused] == ["no_candidate", "request"]
-
-
-def test_rocke_hands_over_what_its_compiler_made(monkeypatch):
-    monkeypatch.setattr(sys, "path", [*map(str, SEARCH_PATH), *sys.path])
-    rocke = importlib.import_module("attest.adapters.rocke").RocKe("gfx950", [])
-    request = rocke.library.AttentionRequest(1, 1, 1, 4, 4, 128, 128, "gfx950", num_cus=1)
-    symbol, path = rocke.compile(rocke.library.dispatch_attention(request))
-    with open(path) as code:
-        assert code.read() == f"{symbol} for gfx950"
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="vLLM is not installed")

@@ -1,0 +1,1 @@
+"""A mock of the package in rocKE's platform folder."""
