@@ -134,7 +134,7 @@ nlohmann::json Server::launch(Handler& handler, const Client& client, const Mess
                 .symbol = head.at("symbol"),
                 .grid = head.at("grid"),
                 .block = head.at("block"),
-                .dynamic_lds_bytes = static_cast<uint32_t>(std::min<uint64_t>(head.at("lds"), UINT32_MAX)),
+                .dynamic_lds_bytes = static_cast<uint32_t>(std::min<uint64_t>(head.at("lds").get<uint64_t>(), UINT32_MAX)),
                 .arguments = {arguments.begin(), arguments.end()}};
   const Caller caller{MemoryFile(client.memory), blocks_in(body.substr(arguments.size()))};
   return {{"status", status_of(handler.launch(caller, std::move(launch)))}};
