@@ -83,28 +83,31 @@ def _survey(command: list[str]) -> tuple[str, set[str]]:
     return survey["digest"], set(survey["names"])
 
 
+def _is_shared(flag: Flag) -> bool:
+    """Whether this flag bears on PyTorch's headers, and not only on the extension's own code."""
+    if flag[0].startswith("-I"):
+        return any(Path(flag[0][2:], header).exists() for header in ("pybind11/pybind11.h", "Python.h"))
+    return not flag[0].startswith(("-W", "-mllvm"))
+
+
+def _macro(flag: Flag) -> str | None:
+    return flag[0][2:].partition("=")[0] if flag[0].startswith(("-D", "-U")) else None
+
+
 def precompiled(compiler: list[str], flags: list[Flag], source: Path) -> Path | None:
     """The precompiled header that suits this source and these flags, if one does. Modules of a library share it."""
-    own_folders = [Path(flag[0][2:]) for flag in flags if flag[0].startswith("-I")]
+    own_folders = [Path(flag[0][2:]) for flag in flags if flag[0].startswith("-I") and not _is_shared(flag)]
     macros = _macros_before_torch(source, own_folders)
     if macros is None or any(flag[0] in ("-include", "-imacros") for flag in flags):
         return None
 
-    def is_shared(flag: Flag) -> bool:
-        if flag[0].startswith("-I"):
-            return any(Path(flag[0][2:], header).exists() for header in ("pybind11/pybind11.h", "Python.h"))
-        return not flag[0].startswith(("-W", "-mllvm"))
-
-    def macro(flag: Flag) -> str | None:
-        return flag[0][2:].partition("=")[0] if flag[0].startswith(("-D", "-U")) else None
-
-    shared = list(filter(is_shared, flags))
+    shared = list(filter(_is_shared, flags))
     try:
         # The few macros that choose what PyTorch includes are the same for every extension.
-        headers, names = _survey([*compiler, *words([f for f in shared if macro(f) in (None, "USE_ROCM")])])
+        headers, names = _survey([*compiler, *words([f for f in shared if _macro(f) in (None, "USE_ROCM")])])
         if macros & names:
             return None
-        command = [*compiler, *words([flag for flag in shared if macro(flag) is None or macro(flag) in names])]
+        command = [*compiler, *words([flag for flag in shared if _macro(flag) is None or _macro(flag) in names])]
         key = cache.digest([headers, *command])
         header = cache.entry(
             "pch", cache.digest([_PRECOMPILED]), lambda into: (into / "torch.h").write_text(_PRECOMPILED)
