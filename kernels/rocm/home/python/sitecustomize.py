@@ -4,6 +4,7 @@ import importlib
 import importlib.machinery
 import importlib.util
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -54,6 +55,10 @@ if cache := os.environ.get("ATTEST_CACHE"):
     # What is compiled for the stand-in stays apart from what a real GPU would load.
     os.environ.setdefault("TRITON_CACHE_DIR", os.path.join(cache, "triton"))
     os.environ.setdefault("FLYDSL_RUNTIME_CACHE_DIR", os.path.join(cache, "flydsl"))
+    # pytest would write its own cache into the checkout whose tests it runs.
+    pytest_options = f"-o cache_dir={shlex.quote(os.path.join(cache, 'pytest'))}"
+    if pytest_options not in os.environ.get("PYTEST_ADDOPTS", ""):
+        os.environ["PYTEST_ADDOPTS"] = f"{pytest_options} {os.environ.get('PYTEST_ADDOPTS', '')}"
 # hipcc should take its headers from the Triton of the Python that is running.
 if os.environ.get("ATTEST_PYTHON", "python3") == "python3":
     os.environ["ATTEST_PYTHON"] = sys.executable
