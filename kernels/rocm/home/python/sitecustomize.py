@@ -1,4 +1,4 @@
-"""Python runs this at start-up. It costs next to nothing until a program imports torch or aiter."""
+"""Python runs this at start-up. It costs next to nothing until a program imports a package named below."""
 
 import importlib
 import importlib.machinery
@@ -10,7 +10,10 @@ from collections.abc import Sequence
 from types import ModuleType
 
 # Each is called with the package, just before or just after the package's own code runs.
-_BEFORE = {"aiter": ("attest.adapters.aiter_checkout", "prepare")}
+_BEFORE = {
+    "aiter": ("attest.adapters.aiter_checkout", "prepare"),
+    "flydsl": ("attest.rocm.sdk", "offer_device_libraries"),
+}
 _AFTER = {"torch": ("attest.rocm.dress", "dress")}
 
 

@@ -49,7 +49,8 @@ def _hip_compiler() -> list[str]:
 def _hip_flags(line: CommandLine) -> list[Flag]:
     architecture = f"--offload-arch={environment.architecture()}"
     renamed = {"--offload-arch=native": architecture, "--genco": "--cuda-device-only"}
-    ours = (f"-isystem{environment.home()}/include", f"-I{environment.home()}/include", "-c")
+    home = environment.home()
+    ours = (f"-isystem{home}/include", f"-I{home}/include", f"--rocm-path={home}", f"--hip-path={home}", "-c")
     flags = [(renamed.get(f[0], f[0]).replace("--amdgpu-target=", "--offload-arch="), *f[1:]) for f in line.flags]
     flags = [flag for flag in flags if flag[0] not in ours]
     if not any(flag[0].startswith("--offload-arch=") for flag in flags):

@@ -1,10 +1,12 @@
 """The headers and device libraries that hipcc compiles with, gathered in the cache from what is installed."""
 
 import functools
+import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
+from types import ModuleType
 
 from attest.rocm import cache, environment, needs
 
@@ -86,3 +88,14 @@ def folder() -> Path:
 def include_flags() -> list[str]:
     sdk = folder()
     return [f"-isystem{sdk / name}" for name in ("shims", "include", "fallback") if (sdk / name).exists()]
+
+
+def offer_device_libraries(_: ModuleType) -> None:
+    """MLIR looks for them under $ROCM_PATH. That becomes a likeness of the ROCm-shaped folder which has them."""
+    home = environment.home()
+
+    def link(into: Path) -> None:
+        for part in (*home.iterdir(), folder() / "amdgcn"):
+            (into / part.name).symlink_to(part)
+
+    os.environ["ROCM_PATH"] = str(cache.entry("homes", cache.digest([str(home), folder().name]), link))
