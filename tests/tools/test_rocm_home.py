@@ -242,8 +242,8 @@ import subprocess, sysconfig, pybind11, torch
 root = torch.__path__[0]
 folders = [f"-I{pybind11.get_include()}", f"-isystem{root}/include", f"-isystem{sysconfig.get_path('include')}"]
 libraries = [f"-L{root}/lib", "-lc10", "-lc10_hip", "-ltorch_cpu", "-ltorch_hip", "-ltorch_python"]
-sources = ["extension.hip", "kernel.hip"]
-subprocess.run(["hipcc", "-std=c++20", "-fPIC", "-shared", *folders, *sources, *libraries, "-o", "extension.so"], check=True)
+compiler = ["hipcc", "-std=c++20", "-fPIC", "-shared"]
+subprocess.run([*compiler, *folders, "extension.hip", "kernel.hip", *libraries, "-o", "extension.so"], check=True)
 import extension
 print(extension.counted(torch.empty(3, device="cuda")).tolist())
 """

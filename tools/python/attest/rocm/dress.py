@@ -17,7 +17,8 @@ def _dress_operators(library: Any) -> None:
 
     def impl(self: Any, op_name: object, fn: object, dispatch_key: str = "", **options: object) -> None:
         key, operator = dispatch_key or self.dispatch_key, (self.ns, str(op_name))
-        if key == "CUDA" and self.ns != "aten":
+        # PyTorch's own operators keep their code for the CPU.
+        if key == "CUDA" and not self.ns.startswith(("aten", "_")):
             for_gpu.add(operator)
             register(self, op_name, fn, "CPU", **(options | {"allow_override": True}))
         elif key != "CPU" or operator not in for_gpu:

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from attest.replies import Unsupported
@@ -33,7 +34,7 @@ class Failed(Exception):
     """A tool failed, and this is what it said."""
 
 
-def _run(command: list[str | Path] | list[str], cwd: Path | None = None) -> None:
+def _run(command: Sequence[str | Path], cwd: Path | None = None) -> None:
     result = subprocess.run(command, cwd=cwd, stderr=subprocess.PIPE, text=True, errors="replace", check=False)
     if result.returncode:
         raise Failed(result.stderr or f"error: {command[0]} ended with status {result.returncode}\n")

@@ -12,7 +12,7 @@ Function = Callable[..., Any]
 # What Tensor.device answers. It is told from an equal device by its identity.
 GPU = torch.device("cuda", 0)
 _CPU = torch.device("cpu")
-# The CPU as a default device that was asked for as "cuda". It too is told by its identity.
+# The CPU where it was asked for as "cuda". It too is told by its identity.
 _CPU_AS_GPU = torch.device("cpu")
 _BASE = torch._C.TensorBase
 _real_device = _BASE.device.__get__
@@ -68,7 +68,8 @@ def _to(self: Any, *args: Any, **kwargs: Any) -> Any:
     device = args[0] if args else kwargs.get("device")
     if isinstance(device, torch.dtype) and "device" in kwargs:
         kwargs["dtype"], args, device = device, args[1:], kwargs["device"]
-    if not isinstance(device, int | str | torch.device):
+    # Under a TorchFunctionMode, the calls below come back here.
+    if device is _CPU_AS_GPU or not isinstance(device, int | str | torch.device):
         return _BASE.to(self, *args, **kwargs)
     kwargs.pop("device", None)
     if not is_gpu(device):
@@ -76,7 +77,7 @@ def _to(self: Any, *args: Any, **kwargs: Any) -> Any:
     # Nothing says where a computed tensor is. Moving it to another tensor's device is taken to mean that it is there.
     if device is not GPU and len(args) < 4 and not getattr(self.untyped_storage(), "on_gpu", False):
         kwargs["copy"] = True
-    return _placed(_BASE.to(self, _CPU, *args[1:], **kwargs))
+    return _placed(_BASE.to(self, _CPU_AS_GPU, *args[1:], **kwargs))
 
 
 def _cuda(self: Any, device: object = None, non_blocking: bool = False, **kwargs: Any) -> Any:
