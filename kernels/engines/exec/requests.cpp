@@ -55,6 +55,7 @@ Json problem_json(const Problem& problem) {
           {"bottom_right", problem.band.diagonal == Diagonal::BottomRight},
           {"scale", problem.scale},
           {"softcap", or_null(problem.attributes().softcap)},
+          {"dropout_probability", or_null(problem.attributes().dropout_probability)},
           {"features", std::move(features)},
           {"tensors", std::move(tensors)}};
 }
@@ -84,6 +85,7 @@ std::string plan_request(const Problem& problem, bool will_run) {
 
 std::string run_request(const Problem& problem, const std::map<Uid, std::filesystem::path>& files) {
   Json json = request("run", problem.spec, &problem);
+  json["files"] = Json::object();
   for (const auto& [uid, path] : files) json["files"][std::to_string(uid)] = path.string();
   return compact_json(json);
 }

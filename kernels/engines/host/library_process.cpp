@@ -1,5 +1,7 @@
 #include "attest/kernels/engines/host/library_process.hpp"
 
+#include <fmt/core.h>
+
 #include "attest/kernels/engine_failure.hpp"
 #include "attest/kernels/rocm/environment.hpp"
 #include "attest/reference/support/stopwatch.hpp"
@@ -45,7 +47,11 @@ void LibraryProcess::ask(Call& call, std::string_view op, const std::string& req
                          const exec::Conversation::Read& read) {
   call_ = &call;
   try {
-    conversation_.ask(op, request, patience_.run, read);
+    conversation_.ask(op, request, patience_.run, [&](const JsonField& reply) {
+      const auto crash = reply.find("crash");
+      if (crash) throw EngineFailure(FaultKind::Crash, fmt::format("the library broke: {:.1000}", crash->string()));
+      read(reply);
+    });
   } catch (const EngineFailure&) {
     call.check_lacks();
     throw;

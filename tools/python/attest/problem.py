@@ -43,6 +43,7 @@ class Problem:
     tensors: Mapping[str, Tensor]  # by port: "q", "k", "v", "o", ...
     options: Mapping[str, str]  # those that the case sets
     graph: Mapping[str, Any]  # hipDNN's JSON
+    dropout_probability: float | None = None
 
     @staticmethod
     def from_request(request: Mapping[str, Any]) -> Problem:

@@ -163,10 +163,13 @@ def _build(name: str) -> None:
     core.build_module(**{key: value for key, value in arguments.items() if key in accepted})
 
 
+def missing_modules(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not _is_built(Path(os.environ["AITER_JIT_DIR"]), name)]
+
+
 def build_modules(names: Iterable[str]) -> None:
     """After import_aiter(), builds those that are missing, one on each core. It raises if one fails."""
-    folder = Path(os.environ["AITER_JIT_DIR"])
-    if missing := [name for name in names if not _is_built(folder, name)]:
+    if missing := missing_modules(names):
         # Forked, because each worker would take seconds to import AITER.
         workers = min(len(missing), len(os.sched_getaffinity(0)))
         with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:

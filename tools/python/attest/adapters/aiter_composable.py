@@ -39,7 +39,9 @@ def defer_composable_kernel(mha: Any, checkout: Path) -> None:
         if is_composable(module) and steps.is_routing():
             raise _Wanted(module, sources, repr(rest[:3]))
         if is_composable(module) and not has_source:
-            raise Unsupported("Composable Kernel's source is not at hand: run git submodule update --init, or set CK_DIR")
+            raise Unsupported(
+                "Composable Kernel's source is not at hand: run git submodule update --init, or set CK_DIR"
+            )
         build(module, sources, *rest, **more)
 
     @functools.cache

@@ -15,6 +15,7 @@ from attest.adapters import aiter_checkout, aiter_sources
 from attest.adapters.aiter_composable import defer_composable_kernel
 from attest.host import steps
 from attest.host.function_engine import FunctionEngine
+from attest.host.output import tell_user
 
 Tensor = torch.Tensor
 Options = Mapping[str, str]
@@ -31,7 +32,9 @@ def numerics(problem: Problem) -> Numerics:
     return Numerics(rounding="toward-zero", partial_dkv=partial, flushes_subnormals=True)
 
 
-described = serves(numerics=numerics, options=[Option("rounding", list(CONVERSIONS)), Option("atomics", ["auto", "a32", "a16"])])
+described = serves(
+    numerics=numerics, options=[Option("rounding", list(CONVERSIONS)), Option("atomics", ["auto", "a32", "a16"])]
+)
 
 
 def mha() -> Any:
@@ -50,7 +53,9 @@ def window_size(window: Window, causal: bool) -> tuple[int, int, int]:
 
 def with_lse(result: Any) -> Any:
     """AITER's entry points give +inf for a row without keys."""
-    return (result[0], result[1].masked_fill(result[1] == torch.inf, -torch.inf)) if isinstance(result, tuple) else result
+    return (
+        (result[0], result[1].masked_fill(result[1] == torch.inf, -torch.inf)) if isinstance(result, tuple) else result
+    )
 
 
 @described
@@ -211,7 +216,9 @@ class Checkout(FunctionEngine):
     def __init__(self, checkout: Path) -> None:
         self.checkout = checkout
         aiter_checkout.import_aiter(checkout)
-        aiter_checkout.build_modules(aiter_checkout.attention_modules())
+        if missing := aiter_checkout.missing_modules(aiter_checkout.attention_modules()):
+            tell_user(f"attest: AITER is building {len(missing)} modules of {checkout}, which are then cached\n")
+            aiter_checkout.build_modules(missing)
         defer_composable_kernel(mha(), checkout)
         super().__init__([dense, varlen, dense_fp8, varlen_fp8, dense_backward, varlen_backward, paged])
 

@@ -54,7 +54,9 @@ def _kernel_hash(folder: Path) -> str:
 def composable_hash(checkout: Path, kernels: Path, sources: tuple[Path, ...]) -> str:
     """Of the headers that all operators share, those about attention count."""
     files = [path for path in _with_headers(checkout, sources) if path in sources or _ATTENTION.search(path.name)]
-    return fingerprints.digest([_kernel_hash(kernels), *(fingerprints.fingerprint(path, _ASSEMBLY_ONLY) for path in files)])
+    return fingerprints.digest(
+        [_kernel_hash(kernels), *(fingerprints.fingerprint(path, _ASSEMBLY_ONLY) for path in files)]
+    )
 
 
 def _sources_of_modules(checkout: Path) -> Iterator[Path]:

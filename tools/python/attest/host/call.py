@@ -98,7 +98,10 @@ class Call:
             raise Declined("mask", "the band is causal")
         if self.has("alibi") and (self.has("stats") or self.is_backward) and not self.is_square():
             raise Declined("alibi_mask", "libraries count ALiBi from the bottom-right, which shifts Stats")
-        if self.has("paged") and (tensors["k"].dims[2], tensors["k"].pages) != (tensors["v"].dims[2], tensors["v"].pages):
+        if self.has("paged") and (tensors["k"].dims[2], tensors["k"].pages) != (
+            tensors["v"].dims[2],
+            tensors["v"].pages,
+        ):
             raise Declined("page_table", "k and v must share one page size and one table")
 
     def is_square(self) -> bool:
@@ -211,7 +214,7 @@ VALUES: Mapping[str, Callable[[Call], Any]] = {
     "q_descale": lambda call: call.descale("descale_q"),
     "k_descale": lambda call: call.descale("descale_k"),
     "v_descale": lambda call: call.descale("descale_v"),
-    "dropout_p": lambda call: float(call.problem.graph["nodes"][0]["attributes"].get("dropout_probability") or 0),
+    "dropout_p": lambda call: float(call.problem.dropout_probability or 0),
     "deterministic": lambda call: call.has("deterministic"),
     "options": lambda call: call.options,
     "problem": lambda call: call.problem,

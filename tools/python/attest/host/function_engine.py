@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import inspect
 import os
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -60,6 +61,9 @@ class FunctionEngine(Engine):
         declared = {option.name: option for each in self.functions for option in each.serves.options}
         self.options = [*declared.values(), *triton_hooks.options()]
         self.version = self.functions[0].serves.version
+        # hipcc notes each failure there. The file has no name, so that nothing is left of it.
+        self.compile_errors = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        os.environ["ATTEST_COMPILE_ERRORS"] = f"/proc/{os.getpid()}/fd/{self.compile_errors.fileno()}"
 
     def route(self, problem: Problem) -> Route:
         function, _, returned = self.call(problem, routing=True)
@@ -86,18 +90,14 @@ class FunctionEngine(Engine):
         function, call = self.bind(problem)
         triton_hooks.prepare(int(call.options.get(triton_hooks.AUTOTUNE, 0)))
         torch.default_generator.manual_seed(0)
-        # hipcc notes each failure there.
-        compile_errors = os.memfd_create("compile errors")
-        os.environ["ATTEST_COMPILE_ERRORS"] = f"/proc/{os.getpid()}/fd/{compile_errors}"
+        earlier_errors = self.compile_errors.seek(0, os.SEEK_END)
         try:
             with steps.HostSteps(routing):
                 returned = function.function(**call.arguments)
         except (ImportError, MemoryError) as lack:
             raise Unsupported(f"the library cannot run here: {lack!r}") from lack
         except Exception as error:
-            if failure := os.pread(compile_errors, 1000, 0).decode(errors="replace").strip():
+            if failure := os.pread(self.compile_errors.fileno(), 1000, earlier_errors).decode(errors="replace").strip():
                 raise Unsupported(f"the library's code does not compile: {failure.splitlines()[0]}") from error
             raise refusal_in(error) or error from None
-        finally:
-            os.close(compile_errors)
         return function, call, results.results_of(call, returned)

@@ -10,21 +10,24 @@ from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
+from attest.host.output import Output, show_if_it_matters
 from attest.host.refusals import refusal_by_abort
 from attest.server import Engine, Session, take_stdout
-
-_OUTPUT_KEPT = 1 << 16
 
 
 def supervise(open_engine: Callable[[str], Engine]) -> None:
     replies = take_stdout()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    own_output = Output()
+    own_output.capture()
     session = Session(open_engine)
     workers: dict[tuple[str, str], _Worker] = {}
     for line in sys.stdin:
         request = json.loads(line)
         if request["op"] in ("hello", "files"):
-            print(session.reply_to(request), file=replies, flush=True)
+            reply = session.reply_to(request)
+            show_if_it_matters(own_output.take(), reply)
+            print(reply, file=replies, flush=True)
             continue
         # A library keeps what it has learnt of the chip, and what it has computed, which while routing is nothing.
         key = request["op"], request["options"].get("chip", "")
@@ -35,7 +38,7 @@ def supervise(open_engine: Callable[[str], Engine]) -> None:
 
 class _Worker:
     def __init__(self, session: Session) -> None:
-        self.output = os.memfd_create("output")
+        self.output = Output()
         self.pipe, other_end = multiprocessing.Pipe()
         self.is_alive = True
         self.pid = os.fork()
@@ -49,41 +52,35 @@ class _Worker:
 
     def work(self, session: Session, pipe: Connection) -> None:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(self.output, 1)
-        os.dup2(self.output, 2)
+        self.output.capture()
         while True:
             reply = session.reply_to(pipe.recv())
             sys.stdout.flush()
             pipe.send(reply)
 
-    def take_output(self) -> str:
-        size = os.lseek(self.output, 0, os.SEEK_CUR)
-        if size == 0:
-            return ""
-        text = os.pread(self.output, _OUTPUT_KEPT, max(size - _OUTPUT_KEPT, 0)).decode(errors="replace")
-        os.ftruncate(self.output, 0)
-        os.lseek(self.output, 0, os.SEEK_SET)
-        return text
-
     def reply_to(self, request: Mapping[str, Any]) -> str:
         try:
             self.pipe.send(request)
             reply: str = self.pipe.recv()
-            output = self.take_output()
+            output = self.output.take()
         except (EOFError, ConnectionError):
-            output = self.take_output()
+            output = self.output.take()
             reply = self.bury(output)
-        # A gate asks for tens of thousands of routes, and a library may warn of each.
-        if reply.startswith('{"error"') or os.environ.get("ATTEST_HOST_OUTPUT"):
-            sys.stderr.write(output)
-        return reply
+        show_if_it_matters(output, reply)
+        if not reply.startswith('{"error"'):
+            return reply
+        # On an "error", attest would start this whole process again. A new worker is as clean.
+        if self.is_alive:
+            os.kill(self.pid, signal.SIGKILL)
+            self.bury("")
+        return json.dumps({"crash": json.loads(reply)["error"]})
 
     def bury(self, output: str) -> str:
         self.is_alive = False
-        os.close(self.output)
+        self.output.file.close()
         code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         if refusal := refusal_by_abort(code, output):
             return json.dumps({"decline": {"cause": refusal.cause, "detail": refusal.detail}})
         ending = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
         last_words = output.strip().splitlines()[-1:]
-        return json.dumps({"error": ": ".join([f"the library {ending}", *last_words])})
+        return json.dumps({"error": ": ".join([f"its process {ending}", *last_words])})
