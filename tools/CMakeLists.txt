@@ -19,7 +19,7 @@ target_link_libraries(attest_cli PRIVATE attest_fuzz CLI11::CLI11)
 add_executable(attest cli/main.cpp $<TARGET_OBJECTS:attest_reference> $<TARGET_OBJECTS:attest_oracles>
   $<TARGET_OBJECTS:attest_kernels> $<TARGET_OBJECTS:attest_fuzz>)
 attest_compile_settings(attest)
-target_link_libraries(attest PRIVATE attest_cli)
+target_link_libraries(attest PRIVATE attest_cli attest_fuzz)
 if(TARGET attest_hip_standin)
   add_dependencies(attest attest_hip_standin)
 endif()

@@ -11,6 +11,7 @@
 #include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
+#include "attest/oracles/parallel.hpp"
 #include "commands.hpp"
 #include "reports/route_report.hpp"
 #include "target_flags.hpp"
@@ -191,9 +192,16 @@ struct Side {
 void complete_records(const DiffFlags& flags, Side& base, Side& head) {
   const std::optional<Record>& stored = base.record ? base.record : head.record;
   const std::vector<std::string> archs = stored && flags.archs.empty() ? stored->archs() : parse_archs(flags.archs);
+  // A library may take seconds to import.
+  const std::array sides{&base, &head};
+  run_tasks(std::ssize(sides), flags.threads(), [&] {
+    return [&](int64_t side) {
+      if (!sides.at(side)->record) sides.at(side)->engines(archs.front());
+    };
+  });
   const SpacePointer space =
       stored && flags.space.empty() ? stored->space : choose_space(flags, {base.engines, head.engines}, archs);
-  for (Side* side : {&base, &head}) {
+  for (Side* side : sides) {
     if (!side->record) {
       side->record = record_routes(side->name, side->engines, archs, space, flags.threads());
     } else if (side->record->space->text() != space->text()) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <set>
 
 #include "attest/fuzz/generator/generator.hpp"
 #include "attest/fuzz/routing/requests/parallel.hpp"
@@ -17,12 +18,20 @@ namespace {
 constexpr int kPatience = 30;
 constexpr int kCostOfHang = 10;
 
-// Routes a drawn case to each kernel that the engine declares. A draw may miss its aim, hence several rounds.
-std::map<std::string, std::string> find_binaries(const Engine& engine) {
+// Routes a drawn case to each kernel that the engine declares and no request has reached. A draw may miss its aim, hence
+// several rounds.
+std::map<std::string, std::string> find_binaries(const Engine& engine, const std::vector<Answer>& answers) {
   constexpr int64_t kRounds = 3;
   std::map<std::string, std::string> binaries;
   if (engine.profiles().empty()) return binaries;
   const Generator generator(engine, {});
+  std::set<std::string> declared;
+  for (const KernelProfile& aim : generator.aims()) declared.insert(aim.name);
+  for (const Answer& answer : answers) {
+    for (const RoutedKernel& kernel : answer.kernels) {
+      if (declared.contains(kernel.name)) binaries.try_emplace(kernel.name, kernel.hash);
+    }
+  }
   for (int64_t index = 0; index < kRounds * std::ssize(generator.aims()); ++index) {
     if (binaries.contains(generator.aim_of(index).name)) continue;
     const Answer answer = ask(engine, resolve(build_case(generator.draw(index).blueprint)));
@@ -47,7 +56,7 @@ Sweep sweep(const Engine& engine, const std::string& arch, const RequestSpace& s
     answer = ask(engine, *problem);
     if (answer.kind == Answer::Kind::Failed) patience -= answer.cause == name_of(FaultKind::Hang) ? kCostOfHang : 1;
   });
-  if (patience == kPatience) made.binaries = find_binaries(engine);
+  if (patience == kPatience) made.binaries = find_binaries(engine, made.answers);
   made.files = engine.unreached_files();
   return made;
 }

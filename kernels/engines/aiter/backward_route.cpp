@@ -257,6 +257,8 @@ class Backward final : public Family {
     Mask mask = equivalent_masks(problem).front();
     if (dialect_.squares_go_top_left && !fp32_atomics && mask == Mask::BottomRight && queries == keys)
       mask = Mask::TopLeft;
+    const auto is_window = [](const BackwardKernel* each) { return each->mask == Mask::Window; };
+    if (is_passed_as_window(problem) && std::ranges::any_of(left.rows(), is_window)) mask = Mask::Window;
     if (!left.keep([&](const auto& each) { return each.mask == mask; })) return decline_mask(problem);
     if (!left.keep([&](const auto& each) { return converts(each, settings.conversion); })) {
       return decline_option(rounding_option(settings.conversion));

@@ -9,15 +9,14 @@
 namespace attest::aiter {
 namespace {
 
-// The entry points, whose windows are bottom-right, take a right bound of as many keys as there are for none.
-// With more queries than keys it may still hide some.
+// The entry points, whose windows are bottom-right, take a bound of as many keys as there are for none. With more
+// queries than keys, such a right bound may still hide some.
 Band band_passed_on(const Problem& problem) {
   Band band = problem.band;
-  const bool is_paged = problem.has(Port::PageTableK);
-  if (!is_paged && band.diagonal == Diagonal::BottomRight &&
-      band.right >= std::max<int64_t>(std::ranges::max(problem.keys), 1)) {
-    band.right.reset();
-  }
+  if (problem.has(Port::PageTableK) || band.diagonal != Diagonal::BottomRight) return band;
+  const int64_t keys = std::max<int64_t>(std::ranges::max(problem.keys), 1);
+  if (band.left > keys) band.left.reset();
+  if (band.right >= keys) band.right.reset();
   return band;
 }
 
@@ -55,8 +54,14 @@ Mask without_top_left(const std::vector<Mask>& masks) {
   return found == masks.end() ? Mask::Window : *found;
 }
 
+bool is_passed_as_window(const Problem& problem) {
+  const Band band = band_passed_on(problem);
+  return band.diagonal == Diagonal::BottomRight && (band.left || band.right > 0);
+}
+
 Band effective_band(const Problem& problem) {
   Band band = band_passed_on(problem);
+  if (is_passed_as_window(problem)) return band;
   if (masks_alike(problem, {std::nullopt, band.right, band.diagonal})) band.left.reset();
   if (masks_alike(problem, {band.left, std::nullopt, band.diagonal})) band.right.reset();
   return band;

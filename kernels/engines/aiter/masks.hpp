@@ -18,7 +18,10 @@ std::vector<Mask> equivalent_masks(const Problem& problem);
 // The first of those that is not TopLeft, for a launcher that has no such mask; else Window, which it lacks too.
 Mask without_top_left(const std::vector<Mask>& masks);
 
-// The problem's band without the bounds that hide no key.
+// Whether the entry points ask for a window, which they do even if it hides no key.
+bool is_passed_as_window(const Problem& problem);
+
+// The band that the launcher is given: that window, or else the problem's without the bounds that hide no key.
 Band effective_band(const Problem& problem);
 
 // What a graph needs to select a kernel with this mask, and what it may have besides.

@@ -66,7 +66,7 @@ BufferId add_cache(Plan& plan, const Problem& problem, Port port, const TensorDa
 
 int64_t token_stride(const Problem& problem, Port port) {
   const Layout& layout = problem.layout(port);
-  return layout.strides[layout.storage == Storage::Dense && problem.max_queries == 1 ? 0 : 2];
+  return problem.tensor(port).strides[layout.storage == Storage::Dense && problem.max_queries == 1 ? 0 : 2];
 }
 
 int64_t cache_pages(const Problem& problem) {

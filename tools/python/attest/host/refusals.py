@@ -35,7 +35,8 @@ def refusal_by_abort(exit_code: int, output: str) -> Declined | None:
     """`exit_code` is minus the signal. An abort is a refusal if the library first said why."""
     if exit_code != -signal.SIGABRT or not output.strip() or _DAMAGE.search(output):
         return None
-    return _declined(output.strip().splitlines()[-1].strip().removeprefix("what():"))
+    _, is_uncaught, thrown = output.rpartition("what():")
+    return _declined(thrown.strip().splitlines()[0] if is_uncaught and thrown.strip() else output.strip().splitlines()[-1])
 
 
 def _declined(message: str) -> Declined:
