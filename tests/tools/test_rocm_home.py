@@ -20,9 +20,9 @@ def cache(tmp_path_factory):
 
 @pytest.fixture
 def run(attest, cache):
-    def under_attest(*command, arch="gfx942", env=None, **options):
+    def under_attest(*command, arch="gfx942", env=None, launches=False, **options):
         env = {"ATTEST_CACHE": str(cache), "ATTEST_PYTHON": sys.executable} | (env or {})
-        return attest("run", "--arch", arch, "--", *command, env=env, **options)
+        return attest("run", "--arch", arch, *([] if launches else ["--setup"]), "--", *command, env=env, **options)
 
     return under_attest
 
@@ -108,7 +108,7 @@ def test_a_program_builds_runs_and_is_rebuilt_only_where_it_changed(run, cache, 
     def output(offset):
         (tmp_path / "offset.h").write_text(f"#define OFFSET {offset}\n")
         run("hipcc", "-g", "main.hip", "other.hip", "-o", "program", arch=arch)
-        return run("./program", arch=arch).stdout
+        return run("./program", arch=arch, launches=True).stdout
 
     # 1.01 rounds to 1 + 1/128, and its square to 1 + 2/128.
     assert output(10) == "12.265625 14.265625\n"
@@ -252,7 +252,7 @@ print(extension.counted(torch.empty(3, device="cuda")).tolist())
 def test_a_torch_extension_builds_on_the_precompiled_header(python, cache, tmp_path):
     (tmp_path / "extension.hip").write_text(EXTENSION)
     (tmp_path / "kernel.hip").write_text(KERNEL)
-    assert python(BUILD_AND_CALL).stdout == "[0.0, 1.0, 2.0]\n"
+    assert python(BUILD_AND_CALL, launches=True).stdout == "[0.0, 1.0, 2.0]\n"
     assert list(cache.glob("pch/*/torch.pch"))
 
 
@@ -277,7 +277,9 @@ AITER_TESTS = {
 def test_aiters_own_tests_pass_and_leave_its_checkout_alone(run, checkout, arch):
     before = listing(checkout)
     tests = [checkout / "op_tests" / test for test in AITER_TESTS[arch]]
-    done = run(sys.executable, "-m", "pytest", "-q", *tests, arch=arch, env={"PYTHONPATH": str(checkout)})
+    done = run(
+        sys.executable, "-m", "pytest", "-q", *tests, arch=arch, launches=True, env={"PYTHONPATH": str(checkout)}
+    )
     assert f"{len(tests)} passed" in done.stdout
     assert listing(checkout) == before
 
