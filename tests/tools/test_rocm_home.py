@@ -267,9 +267,13 @@ def listing(folder):
     return {path: path.lstat().st_mtime_ns for path in [folder, *folder.rglob("*")] if ".git" not in path.parts}
 
 
+TRITON_TESTS = [
+    "triton_tests/attention/test_mha.py::test_mha[True-64-8-8-32-16-1]",
+    "triton_tests/attention/test_pa_decode.py::test_paged_attn[dtype0-kv_cache_dtype0-compute_type0-output_type0-4-1-1-8-1-1]",
+]
 AITER_TESTS = {
-    "gfx942": [],
-    "gfx950": [],
+    "gfx942": TRITON_TESTS,
+    "gfx950": [*TRITON_TESTS, "test_mha.py::test_flash_attn_func_opus[b2_s100_h8_hkv2-True]"],
 }
 
 
