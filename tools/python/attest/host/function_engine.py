@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import inspect
 import os
 import tempfile
@@ -76,19 +77,20 @@ class FunctionEngine(Engine):
         standin.ask("end")
 
     def bind(self, problem: Problem) -> tuple[Function, Call]:
-        tensors = Tensors(problem, standin.ask("begin")["addresses"])
+        tensors = functools.cache(lambda: Tensors(problem, standin.ask("begin")["addresses"]))
         options = {option.name: option.values[0] for option in self.options} | dict(problem.options)
         refusals: list[tuple[bool, str, str]] = []
         for function in self.functions:
             try:
-                return function, Call(function.parameters, tensors, options)
+                function.serves.check(problem)
+                return function, Call(function.parameters, tensors(), options)
             except Declined as refusal:
                 refusals.append((isinstance(refusal, OtherForm), refusal.cause, refusal.detail))
         raise Declined(*min(refusals, key=lambda each: each[0])[1:])
 
     def call(self, problem: Problem, routing: bool) -> tuple[Function, Call, dict[str, torch.Tensor]]:
         function, call = self.bind(problem)
-        triton_hooks.prepare(int(call.options.get(triton_hooks.AUTOTUNE, 0)))
+        triton_hooks.prepare(int(call.options.get(triton_hooks.AUTOTUNE, 0)), function.serves.specialise)
         torch.default_generator.manual_seed(0)
         earlier_errors = self.compile_errors.seek(0, os.SEEK_END)
         try:

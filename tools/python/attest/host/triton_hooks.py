@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import hashlib
 import importlib
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from attest.host import steps
 from attest.replies import Option
+from attest.serves import Specialise
 
 AUTOTUNE = "autotune"
 
 _chosen_configuration = 0
+_specialise: Specialise | None = None
+_is_launching = True
 _is_installed = False
 
 
@@ -27,14 +32,45 @@ def options() -> list[Option]:
     return [Option(AUTOTUNE, values, "which of its configurations an autotuned kernel takes")] if count > 1 else []
 
 
-def prepare(configuration: int) -> None:
-    global _chosen_configuration, _is_installed
-    _chosen_configuration = configuration
+def prepare(configuration: int, specialise: Specialise | None) -> None:
+    global _chosen_configuration, _specialise, _is_installed
+    _chosen_configuration, _specialise = configuration, specialise
     if "triton" in sys.modules and not _is_installed:
         _is_installed = True
         runtime = importlib.import_module("triton.runtime")
         _enumerate_configurations(runtime.Autotuner)
         _record_without_compiling(runtime.JITFunction)
+        _specialise_as_asked(runtime.jit)
+
+
+@contextlib.contextmanager
+def without_launches() -> Iterator[None]:
+    """A backward graph brings its own O and Stats, so the forward pass that autograd needs must compute nothing."""
+    global _is_launching
+    _is_launching = False
+    try:
+        yield
+    finally:
+        _is_launching = True
+
+
+def _specialise_as_asked(jit: Any) -> None:
+    make_binder = jit.create_function_from_signature
+
+    def make(signature: Any, parameters: Any, backend: Any) -> Any:
+        bind = make_binder(signature, parameters, backend)
+        variables = [(index, each.name) for index, each in enumerate(parameters) if not each.is_constexpr]
+
+        def bind_as_asked(*args: Any, **kwargs: Any) -> Any:
+            values, specialisation, options = bind(*args, **kwargs)
+            if _specialise:
+                for index, name in variables:
+                    specialisation[index] = _specialise(name, specialisation[index])
+            return values, specialisation, options
+
+        return bind_as_asked
+
+    jit.create_function_from_signature = make
 
 
 def _enumerate_configurations(tuner: Any) -> None:
@@ -56,6 +92,8 @@ def _record_without_compiling(function: Any) -> None:
     triton = sys.modules["triton"]
 
     def record(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        if not _is_launching:
+            return None
         if warmup or not steps.is_routing():
             return run(self, *args, grid=grid, warmup=warmup, **kwargs)
         _, keys, target, _, bind = self.device_caches[triton.runtime.driver.active.get_current_device()]
