@@ -14,9 +14,12 @@ from typing import Any
 
 import torch
 
+from attest.rocm import environment
 
-def load_unified_attention(arch: str) -> ModuleType:
-    """The unchanged module, in a vLLM that believes it is on a ROCm GPU of this architecture."""
+
+def load_unified_attention() -> ModuleType:
+    """The unchanged module, in a vLLM that believes it is on a ROCm GPU."""
+    arch = environment.architecture()
     found = importlib.util.find_spec("vllm")
     if found is None or found.origin is None:
         raise ModuleNotFoundError("vllm is not installed; `pip install --no-deps vllm triton` is enough")
