@@ -29,6 +29,19 @@ class TracedDevice : public Device {
     return report;
   }
 
+  RunReport run_host_code(std::span<const Binding> bindings, const HostCode& host_code,
+                          const RunOptions& options) override {
+    const auto traced_code = [&](std::span<const Binding> given, const Launcher& launcher) {
+      host_code(given, [&](std::span<const Binding> memory, std::span<const Launch> launches) {
+        tracer_.begin(launches);
+        const bool is_whole = launcher(memory, launches);
+        tracer_.end();
+        return is_whole;
+      });
+    };
+    return executor_->run_host_code(bindings, traced_code, options);
+  }
+
  private:
   executor::Tracer tracer_;
   std::unique_ptr<Device> executor_;
