@@ -79,10 +79,13 @@ class Scan {
     starts_.clear();
     if (leave({first, 0})) starts_.push_back({first + 1, 0});
     for (size_t i = 0; i < starts_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows
+      const Operand* newer = nullptr;  // the result of a later MFMA, which has replaced a part of the first's
       for (Place at = starts_[i]; at.distance < reach && at.position < code_.size(); ++at.position) {
-        check(first, at);
+        check(first, at, newer);
         if (supersedes(at.position, first)) break;
         const Instruction& instruction = code_[at.position];
+        if (is_mfma(first) && is_mfma(at.position) && instruction.dst[0].overlaps(code_[first].dst[0]))
+          newer = instruction.dst.data();
         at.distance += instruction.opcode == nop_ ? static_cast<int>(instruction.immediate & 15) + 1 : 1;
         if (!leave(at)) break;
       }
@@ -100,14 +103,16 @@ class Scan {
     return !instruction.opcode->is(kEndsFlow);
   }
 
+  bool is_mfma(uint32_t position) const { return (profiles_[position]->classes & kMfma) != 0; }
+
   // MFMAs finish in order, so once a shorter one has written the same registers, its own wait is enough.
   bool supersedes(uint32_t later, uint32_t first) const {
     const Operand& result = code_[first].dst[0];
-    return (profiles_[first]->classes & kMfma) != 0 && (profiles_[later]->classes & kMfma) != 0 &&
-           same_registers(code_[later].dst[0], result) && profiles_[later]->passes < profiles_[first]->passes;
+    return is_mfma(first) && is_mfma(later) && same_registers(code_[later].dst[0], result) &&
+           profiles_[later]->passes < profiles_[first]->passes;
   }
 
-  void check(uint32_t first, Place second) {
+  void check(uint32_t first, Place second, const Operand* newer) {
     const Profile& profile = *profiles_[first];
     RuleSet rules = profile.as_first & profiles_[second.position]->as_second;
     if ((code_[first].vector_groups & code_[second.position].vector_groups) == 0) rules &= ~kVectorRules;
@@ -115,6 +120,9 @@ class Scan {
       const Rule& rule = kRules[std::countr_zero(rules)];
       const int needed = (rule.*column_).after(profile.passes);
       if (needed <= second.distance || !matches(rule, first, second.position)) continue;
+      // Such a C holds nothing of the first's result.
+      if (newer != nullptr && rule.second.role == Role::Addend && same_registers(code_[second.position].src[2], *newer))
+        continue;
       const WaitStateFault fault{first, second.position, second.distance, needed, rule.phrase};
       WaitStateFault& worst = worst_.try_emplace(second.position, fault).first->second;
       if (needed - second.distance > worst.needed - worst.found) worst = fault;

@@ -104,6 +104,15 @@ TEST(WaitStateScan, WaitsOnlyForTheLastMfmaOfAChain) {
   expect_faults({{chain + "s_nop 6; READ", ""}, {chain + "s_nop 5; READ", early_read(6)}});
 }
 
+TEST(WaitStateScan, TakesCFromTheLastMfmaThatWroteAllOfIt) {
+  const std::string mfma = "v_mfma_f32_16x16x16_f16 ";
+  const std::string moved = "MFMA;" + mfma + "v[2:5], v[10:11], v[12:13], v[0:3];";
+  expect_faults({
+      {moved + mfma + "v[2:5], v[10:11], v[12:13], v[2:5]", ""},
+      {"MFMA; s_nop 0;" + mfma + "v[2:5], v[10:11], v[12:13], v[2:5]", mfma + mfma + "1/5"},
+  });
+}
+
 std::string faults_in(std::string_view image, Arch arch) {
   std::string text;
   for (const Program& program : programs_of(image)) {
