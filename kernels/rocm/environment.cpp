@@ -60,8 +60,9 @@ std::vector<std::string> in_environment(const std::vector<std::string>& command,
   return words;
 }
 
-std::vector<std::string> python_module(const std::string& module) {
-  return {variable("ATTEST_PYTHON", "python3"), "-P", "-m", module};
+std::vector<std::string> python_module(const std::string& module, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {variable("ATTEST_PYTHON", "python3"), "-P", "-m", module});
+  return arguments;
 }
 
 const Architecture& architecture_to_stand_in_for(const std::string& name) {

@@ -14,7 +14,7 @@ std::vector<std::string> in_environment(const std::vector<std::string>& command,
                                         const std::string& socket);
 
 // The words that run a module of attest's Python package with $ATTEST_PYTHON, or python3.
-std::vector<std::string> python_module(const std::string& module);
+std::vector<std::string> python_module(const std::string& module, std::vector<std::string> arguments = {});
 
 // Throws InputError for a name that is not in the table.
 const Architecture& architecture_to_stand_in_for(const std::string& name);

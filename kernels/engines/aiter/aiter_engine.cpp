@@ -71,6 +71,10 @@ class TableEngine final : public AiterEngine {
   }
 
   Routing route(const Problem& problem) const override {
+    const auto launcher = problem.spec.options.find(aiter::kLauncher.name);
+    if (launcher != problem.spec.options.end() && launcher->second == aiter::kLauncher.values.front()) {
+      return Decline{"launcher", "option launcher is checkout: name a whole checkout, not its hsa/ folder"};
+    }
     const auto found = families_.find(folder_for(problem));
     if (found == families_.end()) {
       return Decline{"arch", fmt::format("arch is {}, which has no {} kernels", tree_.arch(), folder_for(problem))};

@@ -5,6 +5,7 @@
 #include "attest/kernels/engines/aiter/aiter_engine.hpp"
 #include "attest/kernels/engines/aiter/options.hpp"
 #include "attest/kernels/engines/host/host_engine.hpp"
+#include "attest/kernels/rocm/environment.hpp"
 #include "attest/reference/cases/blueprint.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
@@ -13,8 +14,8 @@
 namespace attest {
 namespace {
 
-const OptionSpec kLauncher{
-    "launcher", {"checkout", "attest"}, "whose host code launches: the checkout's, or attest's copy"};
+using aiter::kLauncher;
+
 constexpr int kMi308ChipId = 0x74A2;
 
 // Plain requests with what the kernel says that it needs, at lengths for which AITER's Python prefers assembly.
@@ -45,7 +46,7 @@ std::vector<Blueprint> plain_requests(const KernelProfile& profile) {
 class CheckoutEngine final : public host::HostEngine {
  public:
   CheckoutEngine(const std::filesystem::path& checkout, const std::string& arch, std::unique_ptr<AiterEngine> copy)
-      : HostEngine({"aiter", checkout.string()}, arch), hsa_(checkout / "hsa"), copy_(std::move(copy)) {}
+      : HostEngine(rocm::python_module("attest.host", {"aiter", checkout.string()}), arch), hsa_(checkout / "hsa"), copy_(std::move(copy)) {}
 
   std::vector<OptionSpec> options() const override {
     std::vector<OptionSpec> options = copy_->options();
@@ -112,10 +113,22 @@ class CheckoutEngine final : public host::HostEngine {
     });
   }
 
-  host::Hints hints_for(const Problem& problem) const override {
+  // Behind a far offset lie thousands of idle workgroups, and attest's own launcher knows which.
+  host::Hints hints_for(const Problem& problem, bool will_run) const override {
     const bool mi308 = aiter::settings_of(problem).mi308;
-    return {[this, mi308](const auto& code) { return named_by_path(code, mi308); },
-            mi308 ? std::optional(kMi308ChipId) : std::nullopt};
+    Plan own;
+    if (will_run) {
+      Problem copied = problem;
+      copied.spec.options.erase(kLauncher.name);
+      if (std::holds_alternative<Route>(copy_->route(copied))) own = copy_->plan(copied, nullptr, {});
+    }
+    const auto annotate = [this, mi308, own = std::move(own)](Launch& launch) {
+      launch.code = named_by_path(launch.code, mi308);
+      for (const Launch& each : own.launches) {
+        if (each.symbol == launch.symbol && each.grid == launch.grid) launch.workgroups = each.workgroups;
+      }
+    };
+    return {annotate, mi308 ? std::optional(kMi308ChipId) : std::nullopt};
   }
 
   // The library hands over a file's bytes without its name. The two chips may have equal files.

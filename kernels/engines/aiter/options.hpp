@@ -16,6 +16,10 @@ struct Settings {
   std::optional<bool> fp32_atomics;  // unset: as the Python chooses
 };
 
+// Only a whole checkout has this one.
+inline const OptionSpec kLauncher{
+    "launcher", {"checkout", "attest"}, "whose host code launches: the checkout's, or attest's copy"};
+
 std::vector<OptionSpec> option_specs();
 Settings settings_of(const Problem& problem);  // throws InputError for a value that its option lacks
 

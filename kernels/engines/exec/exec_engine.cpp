@@ -11,6 +11,10 @@
 #include "attest/reference/support/files.hpp"
 #include "attest/reference/support/hash.hpp"
 
+#ifdef ATTEST_HAS_EXECUTOR
+#include "attest/kernels/engines/host/host_engine.hpp"
+#endif
+
 namespace attest {
 namespace exec {
 namespace {
@@ -27,6 +31,8 @@ class ExecEngine final : public Engine {
       : arch_(arch),
         conversation_({"/bin/sh", "-c", command}, arch, patience_.hello),
         greeting_(conversation_.start()) {}
+
+  bool is_hosted() const { return greeting_.is_hosted; }
 
   std::vector<OptionSpec> options() const override { return greeting_.options; }
   std::vector<KernelProfile> profiles() const override { return greeting_.profiles; }
@@ -100,7 +106,13 @@ class ExecEngine final : public Engine {
 std::unique_ptr<Engine> open_exec_engine(const std::string& command, const std::string& arch) {
   if (command.empty()) throw InputError("--engine exec: name the program as exec:COMMAND");
   try {
-    return std::make_unique<exec::ExecEngine>(command, arch);
+    auto engine = std::make_unique<exec::ExecEngine>(command, arch);
+    if (!engine->is_hosted()) return engine;
+#ifdef ATTEST_HAS_EXECUTOR
+    return std::make_unique<host::HostEngine>(std::vector<std::string>{"/bin/sh", "-c", command}, arch);
+#else
+    throw Unsupported("the engine runs on the executor, and that needs LLVM 22, which this build lacks");
+#endif
   } catch (const EngineFailure& failure) {
     throw InputError(fmt::format("exec:{}: {}", command, failure.what()));
   }

@@ -176,6 +176,7 @@ Greeting read_greeting(const JsonField& reply) {
   const auto offers = [&](std::string_view op) { return std::find(ops.begin(), ops.end(), op) != ops.end(); };
   Greeting greeting{offers("plan"), offers("run"), read_list(reply.find("options"), read_option),
                     read_list(reply.find("profiles"), read_profile), string_or_empty(reply, "version")};
+  if (const auto hosted = reply.find("hosted")) greeting.is_hosted = hosted->boolean();
   if (greeting.profiles.empty()) greeting.profiles = {common_attention()};
   return greeting;
 }

@@ -17,6 +17,7 @@ struct Greeting {
   std::vector<OptionSpec> options;
   std::vector<KernelProfile> profiles;
   std::string version;
+  bool is_hosted = false;  // it wants to be started again, on the HIP stand-in
 };
 
 Greeting read_greeting(const JsonField& reply);

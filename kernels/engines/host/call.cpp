@@ -37,7 +37,7 @@ void Call::check_lacks() const {
 
 // What a kernel does wrong is a finding. The library is not told, lest it take that for a refusal.
 std::optional<Diagnostic> Call::launch(const rocm::Caller& caller, Launch launch) {
-  if (hints_.rename) launch.code = hints_.rename(launch.code);
+  if (hints_.annotate) hints_.annotate(launch);
   const Stopwatch clock;
   take_launch(caller, launch);
   launch_seconds_ += clock.seconds();
@@ -47,13 +47,15 @@ std::optional<Diagnostic> Call::launch(const rocm::Caller& caller, Launch launch
 nlohmann::json Call::answer(const rocm::Caller& caller, const nlohmann::json& request) {
   const std::string op = request.at("op");
   if (op == "step") return {{"perform", take_step(caller, request)}};
+  if (op == "allocate") return {{"poison", poison(request.at("like"))}};
   if (op == "end") {
     end(caller);
     return nlohmann::json::object();
   }
   if (op != "begin") return Handler::answer(caller, request);
   caller.memory.forget(rocm::kMemoryBegin, rocm::kHeapBegin);
-  nlohmann::json reply = {{"poison", begin(caller)}};
+  begin(caller);
+  nlohmann::json reply = {{"poison", poison("output")}};
   for (const Binding& tensor : tensors_) reply["addresses"][std::to_string(tensor.id.index)] = *tensor.address;
   return reply;
 }

@@ -9,8 +9,8 @@ namespace attest::host {
 
 // What an engine may know about a library, beyond what the library's launches show.
 struct Hints {
-  // Gives a code object the name that it has elsewhere.
-  std::function<std::shared_ptr<const CodeObject>(std::shared_ptr<const CodeObject>)> rename;
+  // May give the code object the name that it has elsewhere, and leave out workgroups that are known to be idle.
+  std::function<void(Launch&)> annotate;
   std::optional<int> chip_id;
 };
 
@@ -35,8 +35,9 @@ class Call : public rocm::Handler {
   const std::vector<Binding>& tensors() const { return tensors_; }
   void give_up(std::string reason);
 
-  // Returns what the library's allocations are to be filled with.
-  virtual uint64_t begin(const rocm::Caller& /*caller*/) { return 0; }
+  virtual void begin(const rocm::Caller& /*caller*/) {}
+  // What the library's allocations start out as, if they are to be like an "output", an "input" or "zeros".
+  virtual uint64_t poison(const std::string& /*like*/) const { return 0; }
   virtual void end(const rocm::Caller& /*caller*/) {}
   virtual void take_launch(const rocm::Caller& /*caller*/, const Launch& /*launch*/) {}
   // Returns whether the host is to do the work, if it is a copy or a fill of so many bytes.

@@ -13,6 +13,7 @@ namespace attest::host {
 namespace {
 
 constexpr uint64_t kPage = SparseBuffer::kPageSize;
+constexpr double kMostWorkgroups = 0x1p20;
 constexpr uint64_t kMostBytesFilled = uint64_t{1} << 30;
 
 // The host reads a gap that nobody had touched as zeros, and leaves a page of them behind.
@@ -25,7 +26,7 @@ bool has_changed(const SparseBuffer& before, const SparseBuffer& after) {
 
 }  // namespace
 
-uint64_t Execution::begin(const rocm::Caller& caller) {
+void Execution::begin(const rocm::Caller& caller) {
   for (const Binding& tensor : tensors()) {
     SparseBuffer& bytes = *tensor.bytes;
     rocm::store_block(caller.memory, *tensor.address, bytes);
@@ -38,11 +39,19 @@ uint64_t Execution::begin(const rocm::Caller& caller) {
       first = last + 1;
     }
   }
-  return poison_;
+}
+
+uint64_t Execution::poison(const std::string& like) const {
+  if (like != "input") return like == "output" ? poison_ : 0;
+  return std::ranges::find(tensors(), name_of(Port::K), &Binding::name)->bytes->poison();
 }
 
 void Execution::take_launch(const rocm::Caller& caller, const Launch& launch) {
   code_[launch.code->name] = launch.code;
+  if (launch.workgroups.empty() && 1.0 * launch.grid[0] * launch.grid[1] * launch.grid[2] > kMostWorkgroups) {
+    give_up(fmt::format("{} is launched with over 2^20 workgroups", launch.code->name));
+    is_stopped_ = true;
+  }
   if (is_stopped_) return;
   rocm::Mirror mirror(caller.memory);
   for (const Binding& tensor : tensors()) mirror.add(tensor);

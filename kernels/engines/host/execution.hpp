@@ -16,7 +16,8 @@ class Execution final : public Call {
   const std::vector<Diagnostic>& diagnostics() const { return diagnostics_; }  // of the host's own accesses
 
  private:
-  uint64_t begin(const rocm::Caller& caller) override;
+  void begin(const rocm::Caller& caller) override;
+  uint64_t poison(const std::string& like) const override;
   void end(const rocm::Caller& caller) override;
   void take_launch(const rocm::Caller& caller, const Launch& launch) override;
   bool take_step(const rocm::Caller& caller, const nlohmann::json& step) override;

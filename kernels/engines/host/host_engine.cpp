@@ -57,12 +57,12 @@ struct HostEngine::Recorded {
   Plan plan;
 };
 
-HostEngine::HostEngine(std::vector<std::string> arguments, const std::string& arch)
-    : arguments_(std::move(arguments)), arch_(rocm::architecture_to_stand_in_for(arch)), serial_(next_serial()) {
+HostEngine::HostEngine(std::vector<std::string> command, const std::string& arch)
+    : command_(std::move(command)), arch_(rocm::architecture_to_stand_in_for(arch)), serial_(next_serial()) {
   try {
-    greeting_ = idle_.emplace_back(std::make_unique<LibraryProcess>(arguments_, arch_))->start();
+    greeting_ = idle_.emplace_back(std::make_unique<LibraryProcess>(command_, arch_))->start();
   } catch (const EngineFailure& failure) {
-    throw InputError(fmt::format("{}: {}", arguments_.back(), failure.what()));
+    throw InputError(fmt::format("{}: {}", command_.back(), failure.what()));
   }
 }
 
@@ -70,7 +70,7 @@ void HostEngine::ask(Call& call, std::string_view op, const std::string& request
                      const exec::Conversation::Read& read) const {
   std::unique_lock lock(mutex_);
   if (idle_.empty() && processes_ < kMostProcesses) {
-    idle_.push_back(std::make_unique<LibraryProcess>(arguments_, arch_));
+    idle_.push_back(std::make_unique<LibraryProcess>(command_, arch_));
     ++processes_;
   }
   has_idle_.wait(lock, [&] { return !idle_.empty(); });
@@ -101,7 +101,7 @@ const HostEngine::Recorded& HostEngine::record(const Problem& problem) const {
   if (last.engine == serial_ && last.request == request) return last;
 
   TensorData data = untouched_tensors(problem);
-  Recording recording(bind_tensors(problem, data), hints_for(problem));
+  Recording recording(bind_tensors(problem, data), hints_for(problem, false));
   Routing routing;
   ask(recording, "route", request,
       [&](const JsonField& reply) { routing = exec::read_routing(reply, problem.layout(Port::Q).type); });
@@ -130,7 +130,7 @@ RunReport HostEngine::execute(const Problem& problem, TensorData& data, const Sa
 
   std::optional<RunReport> of_host;  // from the first call
   const auto call_library = [&](std::span<const Binding> given, const Launcher& launcher) {
-    Execution execution(given.first(given.size() - 1), options, hints_for(problem), given.back().bytes->poison(),
+    Execution execution(given.first(given.size() - 1), options, hints_for(problem, true), given.back().bytes->poison(),
                         launcher);
     std::optional<Decline> refusal;
     ask(execution, "run", exec::run_request(problem, {}), [&](const JsonField& reply) {
@@ -159,7 +159,7 @@ std::unique_ptr<Engine> open_python_engine(const std::string& function, const st
   if (colon == std::string::npos || colon == 0 || colon + 1 == function.size()) {
     throw InputError("--engine python: name the function as python:FILE.py:FUNCTION");
   }
-  return std::make_unique<host::HostEngine>(std::vector<std::string>{"function", function}, arch);
+  return std::make_unique<host::HostEngine>(rocm::python_module("attest.host", {"function", function}), arch);
 }
 
 }  // namespace attest

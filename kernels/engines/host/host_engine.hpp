@@ -12,8 +12,8 @@ namespace attest::host {
 
 class HostEngine : public Engine {
  public:
-  // `arguments` are those of the module attest.host. Throws InputError, and Unsupported if something is not installed.
-  HostEngine(std::vector<std::string> arguments, const std::string& arch);
+  // `command` runs the package attest.host. Throws InputError, and Unsupported if something is not installed.
+  HostEngine(std::vector<std::string> command, const std::string& arch);
 
   std::vector<OptionSpec> options() const override { return greeting_.options; }
   std::vector<KernelProfile> profiles() const override { return greeting_.profiles; }
@@ -27,7 +27,7 @@ class HostEngine : public Engine {
                     const RunOptions& options) const override;
 
  protected:
-  virtual Hints hints_for(const Problem& /*problem*/) const { return {}; }
+  virtual Hints hints_for(const Problem& /*problem*/, bool /*will_run*/) const { return {}; }
 
  private:
   struct Recorded;
@@ -35,7 +35,7 @@ class HostEngine : public Engine {
   const Recorded& record(const Problem& problem) const;
   void ask(Call& call, std::string_view op, const std::string& request, const exec::Conversation::Read& read) const;
 
-  std::vector<std::string> arguments_;
+  std::vector<std::string> command_;
   const Architecture& arch_;
   uint64_t serial_;
   exec::Greeting greeting_;

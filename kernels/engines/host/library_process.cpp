@@ -12,18 +12,17 @@ namespace {
 // Any request may have to compile a whole module first.
 constexpr double kCompileSeconds = 1800;
 
-std::vector<std::string> command_for(const std::vector<std::string>& arguments) {
-  std::vector<std::string> command = rocm::python_module("attest.host");
-  command.insert(command.end(), arguments.begin(), arguments.end());
+std::vector<std::string> hosted(std::vector<std::string> command) {
+  command.insert(command.begin(), {"env", "ATTEST_HOSTED=1"});
   return command;
 }
 
 }  // namespace
 
-LibraryProcess::LibraryProcess(const std::vector<std::string>& arguments, const Architecture& arch)
+LibraryProcess::LibraryProcess(const std::vector<std::string>& command, const Architecture& arch)
     : patience_(exec::Patience{kCompileSeconds, kCompileSeconds, kCompileSeconds}.or_as_set()),
       server_(arch),
-      conversation_(rocm::in_environment(command_for(arguments), arch, server_.socket_name()), std::string(arch.name),
+      conversation_(rocm::in_environment(hosted(command), arch, server_.socket_name()), std::string(arch.name),
                     patience_.hello, [this](int descriptor, double seconds) { return wait(descriptor, seconds); }) {}
 
 // The time that launches take is the executor's, which has a budget of its own.

@@ -8,8 +8,8 @@ namespace attest::host {
 
 class LibraryProcess {
  public:
-  // `arguments` are those of the module attest.host. It starts with the first request.
-  LibraryProcess(const std::vector<std::string>& arguments, const Architecture& arch);
+  // It starts with the first request.
+  LibraryProcess(const std::vector<std::string>& command, const Architecture& arch);
 
   exec::Greeting start();
   // Throws Unsupported if the library wanted what the stand-in lacks, however it then ended.

@@ -172,7 +172,8 @@ def packed_cache(cache: Tensor, strides: tuple[int, int], pages: set[int], is_ke
     count, rows, heads, size = cache.shape
     inner = (size // PACKED_RUN, rows, PACKED_RUN) if is_key else (rows // PACKED_RUN, size, PACKED_RUN)
     shape, steps_between = (count, heads, *inner), (*strides, inner[1] * PACKED_RUN, PACKED_RUN, 1)
-    packed = torch.empty_strided(shape, steps_between, dtype=cache.dtype)
+    with steps.allocating_like("input"):
+        packed = torch.empty_strided(shape, steps_between, dtype=cache.dtype)
     for page in () if steps.is_routing() else pages:
         runs = cache[page].unflatten(2 if is_key else 0, (-1, PACKED_RUN))
         packed[page] = runs.permute(1, 2, 0, 3) if is_key else runs.permute(2, 0, 3, 1)

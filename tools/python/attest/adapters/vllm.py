@@ -1,14 +1,15 @@
-"""vLLM's Triton unified attention. Use it as
+"""vLLM's Triton unified attention."""
 
-    attest fuzz --engine python:attest.adapters.vllm:attention ...
-
-or with `only_profiles` in place of `attention`, which declines all but four models, to bound the compiling.
-"""
-
-import sys
-
+# As a program, this must leave before it imports PyTorch.
 if __name__ == "__main__":
-    sys.exit(__doc__)
+    import argparse
+
+    from attest.host.program import serve_function
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only-profiles", action="store_true", help="decline all but four models, to compile less")
+    serve_function(f"attest.adapters.vllm:{'only_profiles' if parser.parse_args().only_profiles else 'attention'}")
+    raise SystemExit
 
 from dataclasses import replace
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -19,6 +20,7 @@ from attest.replies import Unsupported
 _MOST_FLOATS_WHILE_ROUTING = 1 << 10
 _MOST_INTEGERS_WHILE_ROUTING = 1 << 20
 _MOST_ELEMENTS = 1 << 29
+_MOST_ZEROS_WRITTEN = 1 << 22
 _WITHOUT_EFFECT = ("empty", "new_empty", "_local_scalar_dense", "_unsafe_view", "is_", "sym_")
 _FILLING = ("zeros", "ones", "full", "rand", "randn", "new_zeros", "new_ones", "new_full")
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
@@ -30,6 +32,16 @@ _is_routing = False
 def is_routing() -> bool:
     """If so, launches are recorded and not run, and tensors hold nothing of meaning but lengths."""
     return _is_routing
+
+
+@contextlib.contextmanager
+def allocating_like(kind: Literal["input", "zeros"]) -> Iterator[None]:
+    """New tensors start out as the unused bytes of an input do, or as zeros that cost no memory."""
+    standin.ask("allocate", like=kind)
+    try:
+        yield
+    finally:
+        standin.ask("allocate", like="output")
 
 
 def describe(value: object) -> str:
@@ -105,6 +117,10 @@ def _step(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         shape = next(each for each in args if isinstance(each, list | tuple))
         sizes.append((math.prod(shape), kwargs.get("dtype") or torch.float32))
     if not _is_routing:
+        # A workspace may follow a far offset, and then is mostly unused.
+        if op is torch.ops.aten.zeros.default and sizes[0][0] > _MOST_ZEROS_WRITTEN:
+            with allocating_like("zeros"):
+                return torch.ops.aten.empty.memory_format(*args, **kwargs)
         if any(size > _MOST_ELEMENTS for size, _ in sizes):
             raise Unsupported(f"the library calls {op} on over 2^29 elements, which the host cannot hold")
         return op(*args, **kwargs)

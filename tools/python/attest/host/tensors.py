@@ -51,7 +51,9 @@ class Tensors:
         if tensor.bytes == 0 or 0 in shape:
             return torch.empty_strided(shape, strides, dtype=DTYPES[tensor.type])
         memory = (ctypes.c_char * tensor.bytes).from_address(self.addresses[str(tensor.uid)])
-        return torch.frombuffer(memory, dtype=DTYPES[tensor.type]).as_strided(shape, strides, origin)
+        flat = torch.frombuffer(memory, dtype=DTYPES[tensor.type])
+        flat.untyped_storage().on_gpu = True  # so that a library's .cuda() keeps it in its place
+        return flat.as_strided(shape, strides, origin)
 
     def axes(self, port: str, order: Sequence[int]) -> torch.Tensor:
         """A dense or paged tensor with these of its four axes."""
