@@ -130,12 +130,13 @@ nlohmann::json Server::launch(Handler& handler, const Client& client, const Mess
   const nlohmann::json& head = request.head;
   const std::string_view body = request.body;
   const auto arguments = std::as_bytes(std::span(body.substr(0, head.at("argument_bytes"))));
-  Launch launch{.code = modules_.code(head.at("module"), head.at("symbol")),
-                .symbol = head.at("symbol"),
-                .grid = head.at("grid"),
-                .block = head.at("block"),
-                .dynamic_lds_bytes = static_cast<uint32_t>(std::min<uint64_t>(head.at("lds").get<uint64_t>(), UINT32_MAX)),
-                .arguments = {arguments.begin(), arguments.end()}};
+  Launch launch{
+      .code = modules_.code(head.at("module"), head.at("symbol")),
+      .symbol = head.at("symbol"),
+      .grid = head.at("grid"),
+      .block = head.at("block"),
+      .dynamic_lds_bytes = static_cast<uint32_t>(std::min<uint64_t>(head.at("lds").get<uint64_t>(), UINT32_MAX)),
+      .arguments = {arguments.begin(), arguments.end()}};
   const Caller caller{MemoryFile(client.memory), blocks_in(body.substr(arguments.size()))};
   return {{"status", status_of(handler.launch(caller, std::move(launch)))}};
 }

@@ -22,6 +22,7 @@ from benchmarks.verdicts import Answer, AttestError, Json, ask, gate
 SHORT_SECONDS = 10
 SORTS = list(OPERATORS)
 CELLS = len(SORTS) * len(FAMILIES) * len(ARCHS)
+SPARE_CASES = 40
 # What it means that the executor ran the mutant's place and had nothing new to say.
 WHY_SPARE = {
     "s_waitcnt": "another wait or a full counter covers each operation before its register or LDS is used",
@@ -146,9 +147,9 @@ class Trial:
                     return f"{finding['kind']} at {finding['site']}"
         return ""
 
-    def gate(self) -> tuple[Answer, Claim]:
+    def gate(self, *flags: object) -> tuple[Answer, Claim]:
         kernel = self.mutant.kernel
-        answer = gate(self.bench.attest, self.shipped, self.mutated, kernel.arch, self.folder / "gate")
+        answer = gate(self.bench.attest, self.shipped, self.mutated, kernel.arch, self.folder / "gate", 1, *flags)
         regressions = [group for group in answer.report["groups"] if group["verdict"] == "regression"]
         shown = self.shown_by([case for group in regressions if (case := group.get("witness", {}).get("case"))])
         cases = sum(group.get("campaign_cases", 0) for group in answer.groups(kernel.name))
@@ -181,9 +182,10 @@ class Trial:
         return [each["margin"] for each in before["findings"]] == [each["margin"] for each in after["findings"]]
 
     def run(self) -> Result:
-        answer, gated = self.gate()
-        short = self.campaign("short", SHORT_SECONDS, self.seed)
         spare = self.keeps_wait_states()
+        # Where a scan has shown it harmless, the gate is run only to see that it raises no alarm.
+        answer, gated = self.gate("--cases", SPARE_CASES) if spare else self.gate()
+        short = self.campaign("short", SHORT_SECONDS, self.seed)
         # Once a case has shown the mutant wrong, or a scan has shown it harmless, a long campaign could add nothing.
         settled = gated.shown or short.shown or spare
         long = None if settled else self.campaign("long", self.bench.options.long, self.seed + 1)

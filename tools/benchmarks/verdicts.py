@@ -40,5 +40,5 @@ def ask(attest: Path, *arguments: object) -> Answer:
     return Answer(done.returncode, json.loads(done.stdout))
 
 
-def gate(attest: Path, base: str, head: str, arch: str, out: Path, jobs: int = 1) -> Answer:
-    return ask(attest, "route", "diff", "--base", base, "--head", head, "--arch", arch, "--jobs", jobs, "--out", out)
+def gate(attest: Path, base: str, head: str, arch: str, out: Path, jobs: int = 1, *flags: object) -> Answer:
+    return ask(attest, "route", "diff", *flags, "--base", base, "--head", head, "--arch", arch, "--jobs", jobs, "--out", out)

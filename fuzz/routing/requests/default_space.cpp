@@ -47,6 +47,13 @@ constexpr std::string_view kBlocks = R"(
  "features": [["stats"], ["sink"], ["softcap"], ["dropout-philox"], ["backward"], ["backward", "deterministic"],
               ["backward", "dropout-philox"]]},
 
+{"heads": [3, [6, 2]], "lengths": [[130, 140], [140, 300]], "head_size": [64, 128, [192, 128]], "layout": ["gaps"],
+ "storage": ["dense", "ragged"], "alignment": ["bottom-right"], "right_bound": [null, 0], "scale": [0.125],
+ "features": [[], ["stats"], ["backward"]]},
+
+{"batch": [3], "heads": [[8, 2]], "lengths": [[130, 140]], "type": ["fp8_e4m3", "fp8_e4m3_fnuz"],
+ "layout": ["bshd", "gaps"], "storage": ["dense", "ragged"], "scale": [0.125], "descales": ["scalar", "per-head"]},
+
 {"lengths": [140], "layout": ["bshd"], "storage": ["dense", "ragged"], "right_bound": [0], "bias": ["shared"],
  "features": [["bias"], ["alibi"], ["backward", "bias"], ["backward", "alibi"]]},
 

@@ -62,12 +62,24 @@ Edit read_type(const JsonField& field) {
   };
 }
 
+// Where two strides are equal, a launcher can take one for the other and nothing changes. With gaps, none are.
 Edit read_layout(const JsonField& field) {
-  const auto order = static_cast<AxisOrder>(read_choice(field, {"bhsd", "bshd", "sbhd"}));
-  return [order](Blueprint& made) {
+  constexpr int64_t kStep = 16;  // elements, which keep every type aligned
+  const size_t choice = read_choice(field, {"bhsd", "bshd", "sbhd", "gaps"});
+  const bool has_gaps = choice == 3;
+  return [has_gaps, order = has_gaps ? AxisOrder::BSHD : static_cast<AxisOrder>(choice)](Blueprint& made) {
+    int64_t gap = 0;
     for (const Port port : {Port::Q, Port::K, Port::V, Port::O, Port::DO, Port::DQ, Port::DK, Port::DV}) {
-      made.arrangements[port].order = order;
+      gap += has_gaps ? kStep : 0;
+      made.arrangements[port] = {order, {gap, gap, gap, 0}};
     }
+    if (has_gaps) std::tie(made.q_packing.gap, made.kv_packing.gap) = std::pair(3, 5);
+  };
+}
+
+Edit read_descales(const JsonField& field) {
+  return [per_head = read_choice(field, {"scalar", "per-head"}) == 1](Blueprint& made) {
+    made.per_head_descale = per_head;
   };
 }
 
@@ -163,7 +175,8 @@ constexpr auto kReaders = std::to_array<AxisReader>({{"batch", read_batch},
                                                      {"right_bound", read_bound<&Attributes::right_bound>},
                                                      {"scale", read_scale},
                                                      {"features", read_features},
-                                                     {"bias", read_bias}});
+                                                     {"bias", read_bias},
+                                                     {"descales", read_descales}});
 
 Axis read_axis(std::string_view key, const JsonField& field, const std::function<Edit(const JsonField&)>& read) {
   Axis axis;
@@ -201,7 +214,7 @@ void check_page_tables(const JsonField& block, const std::vector<Axis>& axes) {
 
 std::vector<Axis> read_axes(const JsonField& block) {
   block.allow_only({"batch", "heads", "lengths", "head_size", "type", "layout", "storage", "page_size", "flag",
-                    "alignment", "left_bound", "right_bound", "scale", "features", "bias", "options"});
+                    "alignment", "left_bound", "right_bound", "scale", "features", "bias", "descales", "options"});
   std::vector<Axis> axes;
   for (const auto& [key, read] : kReaders) {
     if (const auto field = block.find(key)) axes.push_back(read_axis(key, *field, read));

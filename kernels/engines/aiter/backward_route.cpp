@@ -145,8 +145,7 @@ class Backward final : public Family {
 
   void prepare(const Problem& problem, const Sample& sample, TensorData& data) const override {
     if (std::get<BackwardPasses>(select(problem)).post == nullptr) fill_rows(problem, Port::DQ, sample, 0, data);
-    // With shared KV heads, the entry point zeroes only its own buffers, and leaves out their sum.
-    if (has_rows(problem.queries) || problem.q_heads != problem.k_heads) return;
+    if (has_rows(problem.queries)) return;
     for (const Port port : {Port::DK, Port::DV}) fill_rows(problem, port, sample, 0, data);
   }
 

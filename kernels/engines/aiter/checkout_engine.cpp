@@ -46,7 +46,9 @@ std::vector<Blueprint> plain_requests(const KernelProfile& profile) {
 class CheckoutEngine final : public host::HostEngine {
  public:
   CheckoutEngine(const std::filesystem::path& checkout, const std::string& arch, std::unique_ptr<AiterEngine> copy)
-      : HostEngine(rocm::python_module("attest.host", {"aiter", checkout.string()}), arch), hsa_(checkout / "hsa"), copy_(std::move(copy)) {}
+      : HostEngine(rocm::python_module("attest.host", {"aiter", checkout.string()}), arch),
+        hsa_(checkout / "hsa"),
+        copy_(std::move(copy)) {}
 
   std::vector<OptionSpec> options() const override {
     std::vector<OptionSpec> options = copy_->options();

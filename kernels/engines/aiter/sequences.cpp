@@ -101,7 +101,7 @@ void fill_rows(const Problem& problem, Port port, const Sample& sample, double v
   const std::vector<double> values(layout.shape[3], value);
   for (const auto& [batch, head] : sampled_heads(problem, sample)) {
     for (int64_t row = 0; row < layout.stored_rows(batch); ++row) {
-      write_row(layout, data.at(layout.uid), batch, head, row, values);
+      write_row(layout, data.at(layout.uid), batch, head / (problem.q_heads / layout.shape[1]), row, values);
     }
   }
 }

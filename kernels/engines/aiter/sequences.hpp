@@ -48,7 +48,6 @@ void add_group_features(bool grouped, KernelProfile& profile);
 
 // The entry points launch nothing for a side on which every sequence is empty, and fill its outputs themselves.
 bool has_rows(const std::vector<int64_t>& lengths);
-// For a tensor with a head for each of Q's.
 void fill_rows(const Problem& problem, Port port, const Sample& sample, double value, TensorData& data);
 
 }  // namespace attest::aiter
