@@ -68,3 +68,40 @@ def hipdnn_graphs():
     if not folder.is_dir():
         pytest.skip("hipDNN's example graphs are not beside the checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def cache():
+    """Of compiled code. It is kept by content, so that all tests and all runs of them can share it."""
+    return Path(os.environ.get("ATTEST_CACHE") or Attest(ROOT).path.parent / "test-cache")
+
+
+@pytest.fixture
+def hosting(attest, cache):
+    """attest, with what it needs to run host code."""
+    attest.environment |= {"ATTEST_CACHE": str(cache), "ATTEST_PYTHON": sys.executable}
+    return attest
+
+
+@pytest.fixture
+def run(hosting):
+    def under_attest(*command, arch="gfx942", launches=False, flags=(), **options):
+        return hosting("run", "--arch", arch, *flags, *([] if launches else ["--setup"]), "--", *command, **options)
+
+    return under_attest
+
+
+@pytest.fixture
+def python(run, tmp_path):
+    def script(text, *arguments, **options):
+        (tmp_path / "script.py").write_text(text)
+        return run(sys.executable, "script.py", *arguments, **options)
+
+    return script
+
+
+@pytest.fixture
+def checkout(aiter_dir):
+    if not (aiter_dir.parent / "aiter/jit/core.py").exists():
+        pytest.skip("AITER_ASM_DIR is not in a whole checkout")
+    return aiter_dir.parent

@@ -5,35 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from conftest import ROOT
 
 ARCHITECTURES = ["gfx942", "gfx950"]
-
-
-@pytest.fixture(scope="module")
-def cache(tmp_path_factory):
-    return Path(os.environ.get("ATTEST_CACHE") or tmp_path_factory.mktemp("cache"))
-
-
-@pytest.fixture
-def run(attest, cache):
-    def under_attest(*command, arch="gfx942", env=None, launches=False, **options):
-        env = {"ATTEST_CACHE": str(cache), "ATTEST_PYTHON": sys.executable} | (env or {})
-        return attest("run", "--arch", arch, *([] if launches else ["--setup"]), "--", *command, env=env, **options)
-
-    return under_attest
-
-
-@pytest.fixture
-def python(run, tmp_path):
-    def script(text, *arguments, **options):
-        (tmp_path / "script.py").write_text(text)
-        return run(sys.executable, "script.py", *arguments, **options)
-
-    return script
 
 
 def needs(*flags, **env):
@@ -101,7 +77,9 @@ def cache_misses(cache):
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_a_program_builds_runs_and_is_rebuilt_only_where_it_changed(run, cache, tmp_path, arch):
+def test_a_program_builds_runs_and_is_rebuilt_only_where_it_changed(hosting, run, tmp_path, arch):
+    cache = tmp_path / "cache"  # no other test may count in it
+    hosting.environment["ATTEST_CACHE"] = str(cache)
     (tmp_path / "main.hip").write_text(MAIN)
     (tmp_path / "other.hip").write_text(OTHER)
 
@@ -254,13 +232,6 @@ def test_a_torch_extension_builds_on_the_precompiled_header(python, cache, tmp_p
     (tmp_path / "kernel.hip").write_text(KERNEL)
     assert python(BUILD_AND_CALL, launches=True).stdout == "[0.0, 1.0, 2.0]\n"
     assert list(cache.glob("pch/*/torch.pch"))
-
-
-@pytest.fixture
-def checkout(aiter_dir):
-    if not (aiter_dir.parent / "aiter/jit/core.py").exists():
-        pytest.skip("AITER_ASM_DIR is not in a whole checkout")
-    return aiter_dir.parent
 
 
 def listing(folder):

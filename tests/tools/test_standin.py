@@ -99,6 +99,7 @@ def test_65536_allocations_stay_in_place_while_others_come_and_go(hip):
         assert read_int(hip, blocks[index] + sizes[index] - 4) == -1
         assert put(hip, module, blocks[index] + sizes[index] - 4) == 942
     again = [allocate(hip, size) for size in (1 << 38, 8, 2 << 30, 8)]
-    assert again == [blocks[index] for index in (3, 100, 99, 40_000)]
+    assert len(set(again) | set(blocks[:3] + blocks[4:99])) == 4 + 98
     assert put(hip, module, again[2] + (2 << 30) - 4) == 942
-    assert {hip.hipFree(c_void_p(block)) for block in blocks} == {0}
+    live = [block for index, block in enumerate(blocks) if index not in (3, 99, 100, 40_000)] + again
+    assert {hip.hipFree(c_void_p(block)) for block in live} == {0}

@@ -40,7 +40,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the trees and reports in a new folder in DIR")
     mutants = parser.add_argument_group("mutants")
     mutants.add_argument("--count", type=int, default=200, help="how many to draw (default: 200)")
-    mutants.add_argument("--only", type=numbers, metavar="N,N", help="run just the mutants, or the changes to host code, with these numbers")
+    mutants.add_argument(
+        "--only",
+        type=numbers,
+        metavar="N,N",
+        help="run just the mutants, or the changes to host code, with these numbers",
+    )
     mutants.add_argument("--sort", choices=list(OPERATORS), help="run just the mutants of this sort")
     mutants.add_argument("--long", type=int, default=60, metavar="SECONDS", help="of a long campaign (default: 60)")
     known = ROOT / "kernels/engines/aiter/known.json"

@@ -35,7 +35,12 @@ BREAKING = (
     Edit("dQ is not zeroed", PYTHON, r"dq\.(zero_)\(\)", "detach"),
     Edit("dK is returned for dV", PYTHON, r"class FlashAttnVarlenFunc.*?dv = (dv)\[", "dk"),
     Edit("the group backward gets Q's longest for K's", PYTHON, r"ctx\.max_seqlen_k = (max_seqlen_k)", "max_seqlen_q"),
-    Edit("fp8 takes K's descale for V", PYTHON, r"def flash_attn_fp8_pertensor.*?_flash_attn_forward.*?v_descale=(v)", "k"),
+    Edit(
+        "fp8 takes K's descale for V",
+        PYTHON,
+        r"def flash_attn_fp8_pertensor.*?_flash_attn_forward.*?v_descale=(v)",
+        "k",
+    ),
     Edit("Composable Kernel is told no mask", PYTHON, r"= mha_fwd\(.*?(causal)", "False"),
     Edit("paged attention gets one query", "aiter/ops/attention.py", r"    _pa_fwd_asm\(.*?(max_qlen)", "1"),
     Edit("V's row stride is K's", FORWARD, r"s_v_Seqs\s*= a\.(stride_v)", "stride_k"),

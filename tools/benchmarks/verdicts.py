@@ -41,4 +41,6 @@ def ask(attest: Path, *arguments: object) -> Answer:
 
 
 def gate(attest: Path, base: str, head: str, arch: str, out: Path, jobs: int = 1, *flags: object) -> Answer:
-    return ask(attest, "route", "diff", *flags, "--base", base, "--head", head, "--arch", arch, "--jobs", jobs, "--out", out)
+    return ask(
+        attest, "route", "diff", *flags, "--base", base, "--head", head, "--arch", arch, "--jobs", jobs, "--out", out
+    )

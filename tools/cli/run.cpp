@@ -170,7 +170,7 @@ Exit run(const RunFlags& flags, bool needs_launches) {
       is_idle ? "no kernel was launched, so nothing was checked (to compile, add --setup)" : supervisor.summary(),
       describe_ending(ending));
   if (!flags.report.empty()) {
-    Json json = {{"format", "attest-run"}, {"version", 1}, {"arch", flags.arch}, {"program", describe_ending(ending)}};
+    Json json = {{"arch", flags.arch}, {"program", describe_ending(ending)}};
     json.update(supervisor.to_json());
     write_file(flags.report, pretty_json(json));
   }

@@ -36,7 +36,9 @@ def refusal_by_abort(exit_code: int, output: str) -> Declined | None:
     if exit_code != -signal.SIGABRT or not output.strip() or _DAMAGE.search(output):
         return None
     _, is_uncaught, thrown = output.rpartition("what():")
-    return _declined(thrown.strip().splitlines()[0] if is_uncaught and thrown.strip() else output.strip().splitlines()[-1])
+    return _declined(
+        thrown.strip().splitlines()[0] if is_uncaught and thrown.strip() else output.strip().splitlines()[-1]
+    )
 
 
 def _declined(message: str) -> Declined:

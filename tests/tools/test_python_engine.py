@@ -1,0 +1,145 @@
+"""`--engine python:FILE.py:NAME`, on a library of our own with faults to be switched on."""
+
+import json
+
+import pytest
+from conftest import ROOT
+
+STAND_INS = ROOT / "tests/tools/stand_ins"
+SPACE = {"format": "attest-route-space", "version": 1}
+SPACE["blocks"] = [{"type": ["float", "half"], "head_size": [8], "lengths": [[2, 5], 3], "right_bound": [None, 0]}]
+
+
+def engine(name):
+    return f"python:{STAND_INS / 'library.py'}:{name}"
+
+
+@pytest.fixture
+def library(hosting, run, tmp_path):
+    run("hipcc", "-g", "-fPIC", "-c", STAND_INS / "library.hip", "-o", "library.o")
+    run("hipcc", "-shared", "library.o", "-o", "library.so")
+    (tmp_path / "space.json").write_text(json.dumps(SPACE))
+    return hosting
+
+
+def case(fault, batch_stride=4096, row_stride=8, keys=5, **placement):
+    def tensor(uid, name, rows):
+        strides = [batch_stride, 1024, row_stride, 1]
+        return {"uid": uid, "name": name, "dims": [2, 1, rows, 8], "strides": strides, "data_type": "float"}
+
+    node = {
+        "type": "SdpaAttributes",
+        "inputs": {"q_tensor_uid": 0, "k_tensor_uid": 1, "v_tensor_uid": 2},
+        "outputs": {"o_tensor_uid": 3},
+        "attributes": {"attn_scale_value": 0.25},
+    }
+    graph = {
+        "nodes": [node],
+        "tensors": [tensor(0, "q", 3), tensor(1, "k", keys), tensor(2, "v", keys), tensor(3, "o", 3)],
+    }
+    return {"format": "attest-case", "version": 1, "graph": graph, "options": {"fault": fault}, "placement": placement}
+
+
+# Each fault that needs an edge stands beside the same fault without it, and the same edge without the fault.
+CASES = {
+    "right": (case("none"), "pass", None),
+    "right-with-every-edge": (case("none", 1 << 31, 12, straddle=True, exact_alignment=True), "pass", None),
+    "poison": (case("extra-key"), "fail", "padding-leak"),
+    "near": (case("narrow-offset"), "pass", None),
+    "far": (case("narrow-offset", 1 << 30), "fail", "wrong-value"),
+    "off-the-line": (case("lost-carry"), "pass", None),
+    "on-the-line": (case("lost-carry", straddle=True), "fail", "out-of-bounds"),
+    "race": (case("no-barrier"), None, "race"),
+    "stale": (case("stale-lds"), "fail", "uninitialised"),
+    "gap": (case("extra-column", row_stride=12), "fail", "stray-write"),
+    "not-zeroed": (case("not-zeroed"), "fail", None),
+    "writes-input": (case("scales-input"), "fail", "stray-write"),
+    "abort": (case("abort"), "declined", None),
+    "abort-again": (case("abort", keys=7), "declined", None),
+    "refuses": (case("refuses"), "declined", None),
+    "segv": (case("segv"), "fail", "crash"),
+    "typo": (case("typo"), "fail", "crash"),
+    "bad-view": (case("bad-view"), "fail", "crash"),
+    "wrong-shape": (case("wrong-shape"), "fail", "crash"),
+    "graph": (case("graph"), "unjudged", None),
+}
+
+
+def test_nothing_is_lost_on_the_way_across(library, tmp_path):
+    for name, (spec, _, _) in CASES.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(spec))
+    report = library.json("check", *(f"{name}.json" for name in CASES), "--engine", engine("attention"), status=1)
+    outcomes = dict(zip(CASES, report["cases"], strict=True))
+    for name, (_, verdict, kind) in CASES.items():
+        assert verdict in (None, outcomes[name]["verdict"]), (name, outcomes[name])
+        assert kind in (None, *(each["kind"] for each in outcomes[name]["findings"])), (name, outcomes[name])
+    checked = outcomes["right"]["checked"]
+    assert checked["sanitized"] and checked["orders"] > 1
+    assert 0 < checked["blocks"]["attend"]["executed"] < checked["blocks"]["attend"]["of"]
+    assert outcomes["abort"]["cause"] == outcomes["abort-again"]["cause"] == "unsupported-number-of-keys"
+    assert "hipStreamBeginCapture" in outcomes["graph"]["reason"]
+
+
+def test_a_campaign_finds_nothing_in_a_right_function(library):
+    space = ROOT / "tests/data/green/tiny-space.json"
+    report = library.json(
+        "fuzz", "--engine", engine("right"), "--space", space, "--cases", 30, "--jobs", 1, "--out", "run"
+    )
+    assert report["counts"]["pass"] >= 20
+
+
+def gate(library, base, head, status):
+    sides = ("--base", base, "--head", head, "--space", "space.json", "--jobs", 1)
+    return library.json("route", "diff", *sides, status=status)
+
+
+def test_the_gate_sees_a_step_of_the_host_that_changes_no_launch(library):
+    groups = gate(library, engine("right"), engine("not_zeroed"), 1)["groups"]
+    assert {(group["change"], group["verdict"]) for group in groups} == {("launch-changed", "regression")}
+
+
+def test_a_record_is_the_same_each_time_and_never_starts_its_function(library):
+    library("route", "record", "--engine", engine("right"), "--space", "space.json", "--out", "base.jsonl")
+    assert gate(library, "base.jsonl", engine("right"), 0)["groups"] == []
+    report = gate(library, "base.jsonl", engine("refusing"), 1)
+    assert {group["change"] for group in report["groups"]} == {"lost"}
+    assert "a record does not start its engine" in json.dumps(report)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [(engine("misspelt"), "did you mean causal?"), (engine("absent"), "named absent"), ("python:x", "FILE.py")],
+)
+def test_a_mistake_in_the_function_is_bad_usage(library, name, words):
+    assert words in library("route", "record", "--engine", name, "--out", "r.jsonl", status=2).stderr
+
+
+TUNED = """
+import torch, triton
+import triton.language as tl
+from attest import Numerics, serves
+
+@triton.autotune([triton.Config({"KEYS": 8}), triton.Config({"KEYS": 4})], key=[])
+@triton.jit
+def attend(q, k, v, o, queries, keys, scale, KEYS: tl.constexpr):
+    row, batch, key, column = tl.program_id(0), tl.program_id(1), tl.arange(0, KEYS), tl.arange(0, 8)
+    own, tile = (batch * queries + row) * 8 + column, (batch * keys + key[:, None]) * 8 + column
+    scores = tl.sum(tl.load(q + own) * tl.load(k + tile, key[:, None] < keys, 0), 1) * scale
+    weights = tl.where(key < keys, tl.exp(scores), 0)
+    tl.store(o + own, tl.sum(weights[:, None] * tl.load(v + tile, key[:, None] < keys, 0), 0) / tl.sum(weights))
+
+@serves(numerics=Numerics(weights="float"))
+def attention(q, k, v, scale):
+    q, k, v = (each.contiguous() for each in (q, k, v))
+    out = torch.empty_like(q)
+    attend[(q.shape[1], q.shape[0])](q, k, v, out, q.shape[1], k.shape[1], scale)
+    return out
+"""
+
+
+def test_each_autotuned_configuration_is_an_option(hosting, tmp_path):
+    (tmp_path / "tuned.py").write_text(TUNED)
+    for index in "01":
+        (tmp_path / f"{index}.json").write_text(json.dumps(case("none") | {"options": {"autotune": index}}))
+    report = hosting.json("check", "0.json", "1.json", "--engine", "python:tuned.py:attention", status=1)
+    assert [each["verdict"] for each in report["cases"]] == ["pass", "fail"]
