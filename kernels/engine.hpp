@@ -100,6 +100,9 @@ class Engine {
   // Leaves the outputs in `data`. The default runs plan() on the device.
   virtual RunReport execute(const Problem& problem, TensorData& data, const Sample& sample, Device& device,
                             const RunOptions& options) const;
+
+  // A Python script that makes the problem's call without attest, if host code serves it. It quotes `seen`.
+  virtual std::string reproducer(const Problem& /*problem*/, const std::string& /*seen*/) const { return ""; }
 };
 
 std::vector<Binding> bind_tensors(const Problem& problem, TensorData& data);
@@ -115,5 +118,9 @@ std::unique_ptr<Engine> open_engine(const std::string& spec, const std::string& 
 
 // Whether opening it starts a program or runs a library's code, which no data file may bring about.
 bool runs_foreign_code(const std::string& spec);
+
+// Whether a library's own host code launches a case with these options. Of attest's devices, only the executor serves
+// it.
+bool runs_host_code(const std::string& spec, const Options& options);
 
 }  // namespace attest

@@ -6,6 +6,7 @@
 
 #include "attest/fuzz/campaign/campaign_json.hpp"
 #include "attest/fuzz/campaign/ledger.hpp"
+#include "attest/fuzz/runner/reproducer.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
 
@@ -109,6 +110,18 @@ void add_tallies(Campaign& total, const StoredShard& part, const CampaignFolder&
   for (size_t tenth = 0; tenth < total.closeness.size(); ++tenth) total.closeness[tenth] += shard.closeness[tenth];
 }
 
+// A merge starts no engine, so it takes the script of a shard that has the same example.
+void copy_reproducer(const FindingGroup& group, const std::vector<StoredShard>& parts, const CampaignFolder& out) {
+  const std::filesystem::path path = reproducer_path(out.finding_path(group.id));
+  for (const StoredShard& part : parts) {
+    for (const auto& [id, own] : part.campaign.findings) {
+      const std::filesystem::path script = reproducer_path(CampaignFolder(part.folder).finding_path(id));
+      if (own.example == group.example && std::filesystem::exists(script)) return write_file(path, read_file(script));
+    }
+  }
+  std::filesystem::remove(path);
+}
+
 }  // namespace
 
 Campaign merge_campaigns(const std::vector<std::string>& folders, const std::optional<Requirements>& requirements,
@@ -134,7 +147,10 @@ Campaign merge_campaigns(const std::vector<std::string>& folders, const std::opt
     add_tallies(total, part, out);
     add_findings(total, part.campaign);
   }
-  for (const auto& [id, group] : total.findings) out.save_example(group);
+  for (const auto& [id, group] : total.findings) {
+    out.save_example(group);
+    copy_reproducer(group, parts, out);
+  }
   out.save(total);
   out.save_causes(total);
   return total;

@@ -7,6 +7,7 @@
 #include "attest/fuzz/campaign/guidance.hpp"
 #include "attest/fuzz/campaign/ledger.hpp"
 #include "attest/fuzz/campaign/worker_pool.hpp"
+#include "attest/fuzz/runner/reproducer.hpp"
 #include "attest/fuzz/triage/known.hpp"
 #include "attest/kernels/engine_failure.hpp"
 #include "attest/reference/support/error.hpp"
@@ -91,6 +92,7 @@ class CampaignLoop {
       : campaign_(campaign),
         run_(run),
         folder_(folder),
+        engine_(local.engine()),
         ledger_(campaign, folder),
         pool_(campaign.settings, local, run.worker_command, run.jobs),
         next_to_submit_(campaign.next_case),
@@ -163,7 +165,17 @@ class CampaignLoop {
     }
   }
 
+  // An example changes as it is shrunk.
+  void save_reproducers() {
+    for (const auto& [id, group] : campaign_.findings) {
+      if (reproduced_[id] == group.example) continue;
+      reproduced_[id] = group.example;
+      save_reproducer(reproducer_path(folder_.finding_path(id)), group.example, engine_, group.finding.summary);
+    }
+  }
+
   void save() {
+    save_reproducers();
     since_save_.lap();
     folder_.save(campaign_);
     if (guidance_) guidance_->save();
@@ -173,6 +185,8 @@ class CampaignLoop {
   Campaign& campaign_;
   const CampaignRun& run_;
   const CampaignFolder& folder_;
+  const Engine& engine_;
+  std::map<std::string, Case> reproduced_;  // by the id of the finding
   Ledger ledger_;
   WorkerPool pool_;
   std::optional<Guidance> guidance_;

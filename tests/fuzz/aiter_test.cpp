@@ -69,7 +69,8 @@ class Aiter : public testing::TestWithParam<std::string> {
     ASSERT_TRUE(is_judged(outcome.verdict)) << kernel << ": " << outcome.reason;
     EXPECT_TRUE(uses_kernel(outcome.kernels, kernel)) << kernel;
     for (const Finding& finding : outcome.findings) {
-      EXPECT_TRUE(finding.verdict == Verdict::Hazard && finding.is_at_instruction()) << finding.kernel << ": " << finding.summary;
+      EXPECT_TRUE(finding.verdict == Verdict::Hazard && finding.is_at_instruction())
+          << finding.kernel << ": " << finding.summary;
     }
   }
 
@@ -172,6 +173,7 @@ TEST(AiterFindings, EachKnownCauseIsDescribedAndHasItsCaseFile) {
     examples.push_back(cause.example->spec);
   }
   for (const fs::directory_entry& file : fs::directory_iterator("docs/findings")) {
+    if (file.path().extension() != ".json") continue;
     EXPECT_GT(std::ranges::count(examples, read_case(JsonField::load(file.path()))), 0) << file.path();
   }
 }

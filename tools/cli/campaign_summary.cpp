@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "attest/fuzz/runner/reproducer.hpp"
 #include "results.hpp"
 #include "target_flags.hpp"
 #include "text.hpp"
@@ -80,8 +81,10 @@ CampaignReport report_of(Campaign campaign, const CampaignFolder& folder) {
     const auto found = campaign.findings.find(cause.id);
     if (found == campaign.findings.end()) continue;
     const FindingGroup& group = found->second;
-    ShownFinding shown =
-        show(group.finding, folder.finding_path(group.id).string(), group.example, reports::venue_of(campaign));
+    const std::filesystem::path path = folder.finding_path(group.id);
+    const std::filesystem::path script = reproducer_path(path);
+    ShownFinding shown = show(group.finding, path.string(), group.example, reports::venue_of(campaign),
+                              std::filesystem::exists(script) ? script.string() : "");
     shown.cases = group.cases;
     shown.id = group.id;
     shown.known = group.known;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "attest/bundles/sources/case_source.hpp"
+#include "attest/fuzz/runner/reproducer.hpp"
 #include "attest/fuzz/runner/saved_outputs.hpp"
 #include "attest/fuzz/shrinker/cuts.hpp"
 #include "attest/fuzz/triage/known.hpp"
@@ -28,6 +29,7 @@ struct CheckFlags {
   std::string claims_of;
   std::string known;
   std::string save_outputs;
+  std::string save_repro;
   bool older_left_bound = false;
   bool expect_rejection = false;
   bool quick = false;
@@ -60,6 +62,10 @@ class Checker {
         options_(flags.target.options(runner_.engine())),
         scrutiny_(flags.quick ? Scrutiny() : Scrutiny::full()) {
     scrutiny_.whole = flags.whole;
+    if (!flags.save_repro.empty() && !runs_host_code(target_.engine, options_)) {
+      throw InputError(
+          "--save-repro: only a library's own host code has scripts: python:FILE.py:NAME or aiter:CHECKOUT");
+    }
   }
 
   Exit run() {
@@ -105,12 +111,17 @@ class Checker {
     is_complete_ = is_complete_ && outcome.checked.vacuous.empty() && !outcome.is_cut_short();
     const std::string saved = flags_.save_outputs.empty() ? "" : save(entry, outcome);
 
-    const std::vector<ShownFinding> findings = triage(entry.label, loaded, outcome);
+    const std::string seen = outcome.findings.empty() ? "" : outcome.findings.front().summary;
+    const bool was_judged = outcome.verdict == Verdict::Pass || !outcome.findings.empty();
+    const std::string script = was_judged ? save_script(entry, loaded.spec, seen) : "";
+
+    const std::vector<ShownFinding> findings = triage(entry, loaded, outcome, script);
     results_.findings.insert(results_.findings.end(), findings.begin(), findings.end());
-    if (flags_.json) return record(entry.label, outcome, loaded.notes, saved);
+    if (flags_.json) return record(entry.label, outcome, loaded.notes, saved, script);
     progress_.clear();
     print(entry.label, outcome, loaded.notes);
     if (!saved.empty()) fmt::print("  tensors: {}\n", one_line(saved));
+    if (!script.empty()) fmt::print("  script: {}\n", one_line(script));
     print(findings);
     std::fflush(stdout);
   }
@@ -133,20 +144,35 @@ class Checker {
     return outcome;
   }
 
-  // Returns the folder, or nothing if there was no run to save.
-  std::string save(const CaseEntry& entry, Outcome& outcome) {
+  static std::string unused_name(const CaseEntry& entry, std::set<std::string>& used) {
     const std::string stem = entry.name.empty() || entry.name.filename() == ".." ? "case" : entry.name.string();
     std::string name = stem;
-    for (int copy = 2; !saved_names_.insert(name).second; ++copy) name = fmt::format("{}-{}", stem, copy);
-    const std::filesystem::path folder = std::filesystem::path(flags_.save_outputs) / name;
+    for (int copy = 2; !used.insert(name).second; ++copy) name = fmt::format("{}-{}", stem, copy);
+    return name;
+  }
+
+  // Returns the file, or nothing if none was asked for or the engine has none.
+  std::string save_script(const CaseEntry& entry, const Case& spec, const std::string& seen) {
+    if (flags_.save_repro.empty()) return "";
+    const auto path =
+        reproducer_path(std::filesystem::path(flags_.save_repro) / (unused_name(entry, script_names_) + ".json"));
+    return save_reproducer(path, spec, runner_.engine(), seen) ? path.string() : "";
+  }
+
+  // Returns the folder, or nothing if there was no run to save.
+  std::string save(const CaseEntry& entry, Outcome& outcome) {
+    const std::filesystem::path folder = std::filesystem::path(flags_.save_outputs) / unused_name(entry, saved_names_);
     save_outputs(outcome, folder);
     return std::exchange(outcome.run, nullptr) != nullptr ? folder.string() : "";
   }
 
-  std::vector<ShownFinding> triage(const std::string& label, const LoadedCase& loaded, const Outcome& outcome) {
+  std::vector<ShownFinding> triage(const CaseEntry& entry, const LoadedCase& loaded, const Outcome& outcome,
+                                   const std::string& script) {
     std::vector<ShownFinding> shown;
     const auto add = [&](const Finding& finding, const Case& spec, const std::string& id) {
-      shown.push_back(show(finding, label, spec, results_.venue, replay_flags()));
+      // A finding may be of the case without a known trigger.
+      const std::string own = spec == loaded.spec ? script : save_script(entry, spec, finding.summary);
+      shown.push_back(show(finding, entry.label, spec, results_.venue, own, replay_flags()));
       shown.back().id = id;
       shown.back().known = !id.empty();
       if (const Cause* cause = triage_.find(id)) {
@@ -209,7 +235,7 @@ class Checker {
   }
 
   void record(const std::string& label, const Outcome& outcome, const std::vector<std::string>& notes,
-              const std::string& saved) {
+              const std::string& saved, const std::string& script) {
     const Checked& checked = outcome.checked;
     Json json = {{"case", label},
                  {"verdict", name_of(outcome.verdict)},
@@ -222,6 +248,7 @@ class Checker {
                  {"notes", notes}};
     for (const RoutedKernel& kernel : outcome.kernels) json["kernels"].push_back(kernel.name);
     if (!saved.empty()) json["tensors"] = saved;
+    if (!script.empty()) json["script"] = script;
     cases_.push_back(std::move(json));
   }
 
@@ -272,6 +299,7 @@ class Checker {
   Progress progress_;
   std::set<std::string> claimants_;
   std::set<std::string> saved_names_;
+  std::set<std::string> script_names_;
   bool is_complete_ = true;
   Json cases_ = Json::array();
 };
@@ -291,6 +319,8 @@ void declare_check(Command& root) {
   command.option("--known", flags->known, "A file of known causes; only other findings count, hazards included");
   command.option("--save-outputs", flags->save_outputs,
                  "A folder for each case's inputs, outputs, expected values and bounds, as .npy files");
+  command.option("--save-repro", flags->save_repro,
+                 "A folder for each case as a PyTorch script, if the engine is host code");
   command.flag("--older-left-bound", flags->older_left_bound, "In hipDNN's files, left_bound L keeps L+1 keys");
   command.flag("--expect-rejection", flags->expect_rejection, "The graphs are invalid on purpose and must be refused");
   command.flag("--quick", flags->quick, "One run a case: no race or initialisation checks, no other schedules");

@@ -7,6 +7,7 @@
 
 #include "attest/fuzz/campaign/campaign_json.hpp"
 #include "attest/fuzz/shrinker/cuts.hpp"
+#include "attest/kernels/engine.hpp"
 #include "attest/reference/shape_text.hpp"
 #include "reports/campaign_report.hpp"
 #include "target_flags.hpp"
@@ -17,14 +18,21 @@ namespace attest::cli {
 using reports::ShownFinding;
 
 ShownFinding show(const Finding& finding, const std::string& case_path, const Case& spec, const reports::Venue& venue,
-                  std::string flags) {
+                  const std::string& script, std::string flags) {
   const auto problem = resolve_if_valid(spec);
   if (finding.kind == FaultKind::AcceptedInvalid && flags.find("--expect-rejection") == std::string::npos) {
     flags += " --expect-rejection";
   }
   ShownFinding shown{finding, case_path, problem ? describe(*problem) : "",
                      replay_command(case_path, venue.target, flags)};
-  if (venue.is_executor() && nature_of(finding.kind) != Nature::Routing && finding.site != "engine") {
+  shown.script = script;
+  const bool is_of_kernels =
+      venue.is_executor() && nature_of(finding.kind) != Nature::Routing && finding.site != "engine";
+  if (!script.empty()) {
+    shown.gpu_replay = "python " + shell_word(script.starts_with('-') ? "./" + script : script);
+  } else if (is_of_kernels && runs_host_code(venue.target.engine, spec.options)) {
+    shown.gpu_replay = shown.replay + " --save-repro repro/  # writes the script to run there";
+  } else if (is_of_kernels) {
     Target on_gpu = venue.target;
     on_gpu.device = "hip";
     on_gpu.exact_mfma = false;
@@ -69,6 +77,7 @@ Json results_to_json(const Results& results) {
     entry["cases"] = shown.cases;
     entry["replay"] = shown.replay;
     if (!shown.gpu_replay.empty()) entry["gpu_replay"] = shown.gpu_replay;
+    if (!shown.script.empty()) entry["script"] = shown.script;
     entry["known"] = shown.known;
     if (shown.id.empty()) continue;
     entry["id"] = shown.id;

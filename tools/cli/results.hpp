@@ -19,8 +19,9 @@ struct Results {
 };
 
 // The finding on that case, with the commands that replay it. Each of the `flags` starts with a space.
+// `script` is the case's reproducer, if one was saved.
 reports::ShownFinding show(const Finding& finding, const std::string& case_path, const Case& spec,
-                           const reports::Venue& venue, std::string flags = "");
+                           const reports::Venue& venue, const std::string& script, std::string flags = "");
 
 std::string describe(const reports::ShownFinding& shown);
 std::string closing_line(const Results& results);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "attest/bundles/sources/case_source.hpp"
+#include "attest/fuzz/runner/reproducer.hpp"
 #include "attest/fuzz/triage/known.hpp"
 #include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/error.hpp"
@@ -217,7 +218,14 @@ reports::SavedWitness save_witness(const routing::Group& group, const fs::path& 
     if (side == nullptr) continue;
     const Target target{
         .engine = side->record->engine, .arch = group.arch, .device = report.device, .exact_mfma = report.exact_mfma};
-    return {path.string(), replay_command(path.string(), target)};
+    const Case& spec = *group.witness->spec;
+    const fs::path script = reproducer_path(path);
+    const std::string& seen = (side == &head ? group.witness->head : group.witness->base).summary;
+    // A record does not start its engine.
+    const bool has_script =
+        runs_host_code(side->name, spec.options) && !routing::is_record_file(side->name) &&
+        save_reproducer(script, spec, *side->engines(group.arch), standing == Standing::Wrong ? seen : "");
+    return {path.string(), replay_command(path.string(), target), has_script ? script.string() : ""};
   }
   return {path.string(), ""};
 }
@@ -225,6 +233,7 @@ reports::SavedWitness save_witness(const routing::Group& group, const fs::path& 
 void write_reports(const fs::path& out, reports::RouteReport& report, const Side& base, const Side& head) {
   const auto witness_path = [&](size_t index) { return out / "witnesses" / fmt::format("group-{}.json", index + 1); };
   for (size_t index = 0; fs::remove(witness_path(index)) || index < report.diff.groups.size(); ++index) {
+    fs::remove(reproducer_path(witness_path(index)));
     if (index >= report.diff.groups.size()) continue;
     report.witnesses[index] = save_witness(report.diff.groups[index], witness_path(index), base, head, report);
   }

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "attest/bundles/sources/case_source.hpp"
+#include "attest/fuzz/runner/reproducer.hpp"
 #include "attest/fuzz/triage/known.hpp"
 #include "attest/fuzz/triage/reduction.hpp"
 #include "attest/reference/cases/case_json.hpp"
@@ -61,7 +62,10 @@ Exit run_shrink(const ShrinkFlags& flags) {
       if (!results.findings.empty() || kind.value_or(finding.kind) != finding.kind) continue;
       const Reduced reduced = reduce(failure.run.problem, finding, runner, triage);
       save_case(out, reduced.spec);
-      results.findings.push_back(show(reduced.finding, out.string(), reduced.spec, results.venue));
+      const fs::path script = reproducer_path(out);
+      const bool has_script = save_reproducer(script, reduced.spec, runner.engine(), reduced.finding.summary);
+      results.findings.push_back(
+          show(reduced.finding, out.string(), reduced.spec, results.venue, has_script ? script.string() : ""));
     }
   }
   results.wall_seconds = clock.seconds();

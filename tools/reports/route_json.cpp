@@ -42,6 +42,7 @@ Json group_json(const routing::Group& group, const SavedWitness& saved) {
                        {"head", side_json(witness->head)}};
     if (!saved.path.empty()) json["witness"]["case"] = saved.path;
     if (!saved.replay.empty()) json["witness"]["replay"] = saved.replay;
+    if (!saved.script.empty()) json["witness"]["script"] = saved.script;
   }
   return json;
 }

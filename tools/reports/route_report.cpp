@@ -131,6 +131,7 @@ Facts facts_of(const RouteReport& report, size_t index) {
   if (group.change == routing::Change::FileChanged)
     facts.emplace_back("why", "no request that attest can run shows this file");
   if (!report.witnesses[index].replay.empty()) facts.emplace_back("replay", report.witnesses[index].replay);
+  if (!report.witnesses[index].script.empty()) facts.emplace_back("script", report.witnesses[index].script);
   if (group.approved) facts.emplace_back("approved", *group.approved);
   return facts;
 }

@@ -12,6 +12,7 @@ namespace attest::reports {
 struct SavedWitness {
   std::string path;    // empty if none was saved
   std::string replay;  // a command
+  std::string script;  // the path of its reproducer, for host code
 };
 
 struct RouteReport {

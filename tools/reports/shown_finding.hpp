@@ -23,6 +23,7 @@ struct ShownFinding {
   std::string shape;
   std::string replay;      // a command
   std::string gpu_replay;  // for a finding of the executor, the command that tries it on hardware
+  std::string script;      // the path of the reproducer that this command runs, for host code
   int64_t cases = 1;
   std::string id;  // of its cause
   bool known = false;

@@ -97,6 +97,10 @@ class CheckoutEngine final : public host::HostEngine {
                               : HostEngine::execute(problem, data, sample, device, options);
   }
 
+  std::string reproducer(const Problem& problem, const std::string& seen) const override {
+    return uses_copy(problem) ? "" : HostEngine::reproducer(problem, seen);
+  }
+
  private:
   static bool uses_copy(const Problem& problem) { return option_value(problem, kLauncher) != kLauncher.values.front(); }
 

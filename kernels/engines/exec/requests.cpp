@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/feature.hpp"
 #include "attest/reference/graph_json.hpp"
 
@@ -80,6 +81,20 @@ std::string route_request(const Case& spec, const Problem* problem) {
 std::string plan_request(const Problem& problem, bool will_run) {
   Json json = request("plan", problem.spec, &problem);
   json["will_run"] = will_run;
+  return compact_json(json);
+}
+
+std::string reproducer_request(const Problem& problem, const std::string& seen) {
+  Json json = request("repro", problem.spec, &problem);
+  json["seen"] = seen;
+  json["seed"] = problem.spec.seed;
+  json["recipes"] = json["integers"] = Json::object();
+  for (const Port port : problem.ports(Role::Input)) {
+    const std::string name(name_of(port));
+    json["recipes"][name] = recipe_to_json(problem.recipe(port));
+    const auto integers = problem.spec.integers.find(problem.layout(port).uid);
+    if (integers != problem.spec.integers.end()) json["integers"][name] = integers->second;
+  }
   return compact_json(json);
 }
 

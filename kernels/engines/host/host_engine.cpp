@@ -150,6 +150,17 @@ RunReport HostEngine::execute(const Problem& problem, TensorData& data, const Sa
   return report;
 }
 
+std::string HostEngine::reproducer(const Problem& problem, const std::string& seen) const {
+  TensorData data = untouched_tensors(problem);
+  const RunOptions placed{.placement = problem.spec.placement, .seed = problem.spec.seed};
+  Call call(bind_tensors(problem, data), placed, hints_for(problem));
+  std::string script;
+  ask(call, "repro", exec::reproducer_request(problem, seen), [&](const JsonField& reply) {
+    if (const auto text = reply.find("script")) script = text->string();
+  });
+  return script;
+}
+
 }  // namespace attest::host
 
 namespace attest {

@@ -25,6 +25,7 @@ class HostEngine : public Engine {
   Plan plan(const Problem& problem, const TensorData* data, const Sample& sample) const override;
   RunReport execute(const Problem& problem, TensorData& data, const Sample& sample, Device& device,
                     const RunOptions& options) const override;
+  std::string reproducer(const Problem& problem, const std::string& seen) const override;
 
  protected:
   virtual Hints hints_for(const Problem& /*problem*/) const { return {}; }

@@ -36,6 +36,10 @@ class Engine(ABC):
         """The hash of each source file that no route shows. Only attest's own host process is asked."""
         return {}
 
+    def reproducer(self, problem: Problem, request: Mapping[str, Any]) -> str:
+        """A script that makes the problem's call without attest. Only attest's own host process is asked."""
+        raise Unsupported("the engine has no scripts")
+
     def plan(self, problem: Problem, will_run: bool) -> Plan:
         """The launches, for attest to run on a device. Unless `will_run`, nothing need be compiled."""
         raise Unsupported("the engine has no plans")
@@ -90,6 +94,8 @@ class Session:
         problem = Problem.from_request(request)
         if op == "route":
             return {"route": self.engine.route(problem)}
+        if op == "repro":
+            return {"script": self.engine.reproducer(problem, request)}
         if op == "plan":
             return {"plan": self.engine.plan(problem, request["will_run"])}
         self.engine.run(problem, {int(uid): Path(path) for uid, path in request["files"].items()})

@@ -1,28 +1,22 @@
-"""`--engine aiter:CHECKOUT`: the calls of AITER's own entry points for assembly, HIP and Composable Kernel."""
+"""The calls of AITER's own entry points for assembly, HIP and Composable Kernel. Reproducers quote them."""
 
 from __future__ import annotations
 
-import contextlib
-import importlib
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
+from unittest import mock
 
 import torch
+from aiter.ops import attention, mha
 
 from attest import Declined, Numerics, Option, Problem, serves
-from attest.adapters import aiter_checkout, aiter_sources
-from attest.adapters.aiter_composable import defer_composable_kernel
 from attest.host import steps
-from attest.host.function_engine import FunctionEngine
-from attest.host.output import tell_user
 
 Tensor = torch.Tensor
 Options = Mapping[str, str]
 Window = tuple[int, int]
 
 CONVERSIONS = {"rtna": 1, "rtne": 0, "rtz": 2}  # how_v3_bf16_cvt
-FORWARD_OPS = ("mha_fwd", "fmha_v3_fwd", "mha_varlen_fwd", "fmha_v3_varlen_fwd")
 PACKED_RUN = 8  # the elements of a paged cache that one load takes
 
 
@@ -35,10 +29,6 @@ def numerics(problem: Problem) -> Numerics:
 described = serves(
     numerics=numerics, options=[Option("rounding", list(CONVERSIONS)), Option("atomics", ["auto", "a32", "a16"])]
 )
-
-
-def mha() -> Any:
-    return importlib.import_module("aiter.ops.mha")
 
 
 def shared_bias(bias: Tensor | None, q: Tensor) -> Tensor | None:
@@ -65,7 +55,7 @@ def dense(
     sinks: Tensor | None = None,
 ) -> Any:  # fmt: skip
     return with_lse(
-        mha().flash_attn_func(
+        mha.flash_attn_func(
             q, k, v, dropout_p, scale, causal, window_size(window, causal), shared_bias(bias, q), alibi_slopes,
             deterministic, return_lse, how_v3_bf16_cvt=CONVERSIONS[options["rounding"]], sink_ptr=sinks,
         )
@@ -80,7 +70,7 @@ def varlen(
     alibi_slopes: Tensor | None = None, sinks: Tensor | None = None,
 ) -> Any:  # fmt: skip
     return with_lse(
-        mha().flash_attn_varlen_func(
+        mha.flash_attn_varlen_func(
             q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, dropout_p=dropout_p, softmax_scale=scale,
             logits_soft_cap=softcap, causal=causal, window_size=window_size(window, causal), alibi_slopes=alibi_slopes,
             deterministic=deterministic, return_lse=return_lse, how_v3_bf16_cvt=CONVERSIONS[options["rounding"]],
@@ -95,7 +85,7 @@ def dense_fp8(
     causal: bool, window: Window,
 ) -> Any:  # fmt: skip
     descales = q_descale, k_descale, v_descale
-    return mha().flash_attn_fp8_pertensor_func(q, k, v, *descales, causal, window_size(window, causal), scale)
+    return mha.flash_attn_fp8_pertensor_func(q, k, v, *descales, causal, window_size(window, causal), scale)
 
 
 @described
@@ -104,27 +94,21 @@ def varlen_fp8(
     cu_seqlens_k: Tensor, max_seqlen_q: int, max_seqlen_k: int, scale: float, causal: bool, window: Window,
     softcap: float,
 ) -> Any:  # fmt: skip
-    return mha().flash_attn_varlen_fp8_pertensor_func(
+    return mha.flash_attn_varlen_fp8_pertensor_func(
         q, k, v, q_descale, k_descale, v_descale, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k,
         logits_soft_cap=softcap, causal=causal, window_size=window_size(window, causal), softmax_scale=scale,
     )  # fmt: skip
 
 
-@contextlib.contextmanager
-def forward_giving(out: Tensor, lse: Tensor) -> Iterator[None]:
-    """A backward graph brings its own O and Stats, so the forward pass that autograd needs launches nothing."""
+def forward_giving(out: Tensor, lse: Tensor) -> Any:
+    """To test the backward pass alone, the forward pass that autograd needs returns these and launches nothing."""
 
     def given(*_args: object, **_kwargs: object) -> tuple[Tensor, ...]:
         padded = torch.nn.functional.pad(out, (0, -out.shape[-1] % 8)) if out.shape[-1] % 8 else out
-        return padded, lse.contiguous(), torch.empty(0), torch.zeros(2, dtype=torch.int64)
+        return padded, lse.contiguous(), torch.empty(0), torch.zeros(2, dtype=torch.int64, device=out.device)
 
-    module = vars(mha())
-    kept = {name: module[name] for name in (*FORWARD_OPS, "mha_fwd_native_splitkv")}
-    module.update(dict.fromkeys(FORWARD_OPS, given), mha_fwd_native_splitkv=lambda *_: given()[:2])
-    try:
-        yield
-    finally:
-        module.update(kept)
+    ops = dict.fromkeys(("mha_fwd", "fmha_v3_fwd", "mha_varlen_fwd", "fmha_v3_varlen_fwd"), given)
+    return mock.patch.multiple(mha, **ops, mha_fwd_native_splitkv=lambda *_: given()[:2])
 
 
 @described
@@ -135,7 +119,7 @@ def dense_backward(
 ) -> Any:  # fmt: skip
     inputs = [each.requires_grad_() for each in (q, k, v)]
     with forward_giving(out, lse):
-        result, _ = mha().flash_attn_func(
+        result, _ = mha.flash_attn_func(
             *inputs, dropout_p, scale, causal, window_size(window, causal), shared_bias(bias, q), alibi_slopes,
             deterministic, return_lse=True, how_v3_bf16_cvt=CONVERSIONS[options["rounding"]],
         )  # fmt: skip
@@ -151,7 +135,7 @@ def varlen_backward(
 ) -> Any:  # fmt: skip
     inputs = [each.requires_grad_() for each in (q, k, v)]
     with forward_giving(out, lse):
-        result, _ = mha().flash_attn_varlen_func(
+        result, _ = mha.flash_attn_varlen_func(
             *inputs, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, dropout_p=dropout_p, softmax_scale=scale,
             causal=causal, window_size=window_size(window, causal), alibi_slopes=alibi_slopes,
             deterministic=deterministic, return_lse=True, how_v3_bf16_cvt=CONVERSIONS[options["rounding"]],
@@ -167,20 +151,21 @@ def gradients(result: Tensor, inputs: list[Tensor], dout: Tensor, options: Optio
     return torch.autograd.grad(result, inputs, dout)
 
 
-def packed_cache(cache: Tensor, strides: tuple[int, int], pages: set[int], is_key: bool) -> Tensor:
-    """K as [pages, H, D/8, rows, 8] and V as [pages, H, rows/8, D, 8]. Unused pages stay poison."""
+def packed_cache(cache: Tensor, strides: tuple[int, int], table: Tensor, lengths: Tensor, is_key: bool) -> Tensor:
+    """K as [pages, H, D/8, rows, 8] and V as [pages, H, rows/8, D, 8]. Unused pages are not written."""
     count, rows, heads, size = cache.shape
     inner = (size // PACKED_RUN, rows, PACKED_RUN) if is_key else (rows // PACKED_RUN, size, PACKED_RUN)
     shape, steps_between = (count, heads, *inner), (*strides, inner[1] * PACKED_RUN, PACKED_RUN, 1)
-    packed = torch.empty_strided(shape, steps_between, dtype=cache.dtype)
-    for page in () if steps.is_routing() else pages:
-        runs = cache[page].unflatten(2 if is_key else 0, (-1, PACKED_RUN))
-        packed[page] = runs.permute(1, 2, 0, 3) if is_key else runs.permute(2, 0, 3, 1)
+    packed = torch.empty_strided(shape, steps_between, dtype=cache.dtype, device=cache.device)
+    for batch, length in () if steps.is_routing() else enumerate(lengths.tolist()):
+        for page in table[batch, : (length + rows - 1) // rows].tolist():
+            runs = cache[page].unflatten(2 if is_key else 0, (-1, PACKED_RUN))
+            packed[page] = runs.permute(1, 2, 0, 3) if is_key else runs.permute(2, 0, 3, 1)
     return packed
 
 
 def cache_strides(k: Tensor) -> tuple[int, int]:
-    """Pages and heads lie as far apart as the graph has them, where that leaves room for the packed form."""
+    """Pages and heads lie as far apart as they do in k, where that leaves room for the packed form."""
     _, rows, heads, size = k.shape
 
     def kept(stride: int, least: int) -> int:
@@ -204,27 +189,11 @@ def paged(
     # It takes only Q's stride between tokens, and checks no other.
     if not (q[0].is_contiguous() and out.is_contiguous() and block_table[0].is_contiguous()):
         raise Declined("layout", "pa_fwd_asm needs contiguous tokens of Q, rows of the table, and O")
-    pages = {page for sequence in problem.tensors["k"].pages for page in sequence}
-    caches = (packed_cache(each, cache_strides(k), pages, each is k) for each in (k, v))
+    caches = (packed_cache(each, cache_strides(k), block_table, seqlens_k, each is k) for each in (k, v))
     tokens = cu_seqlens_q if max_seqlen_q > 1 else None
-    return importlib.import_module("aiter.ops.attention").pa_fwd_asm(
+    return attention.pa_fwd_asm(
         q, *caches, block_table, seqlens_k, block_table.stride(0), max_seqlen_q, out_=out, qo_indptr=tokens
     )
 
 
-class Checkout(FunctionEngine):
-    def __init__(self, checkout: Path) -> None:
-        self.checkout = checkout
-        aiter_checkout.import_aiter(checkout)
-        if missing := aiter_checkout.missing_modules(aiter_checkout.attention_modules()):
-            tell_user(f"attest: AITER is building {len(missing)} modules of {checkout}, which are then cached\n")
-            aiter_checkout.build_modules(missing)
-        defer_composable_kernel(mha(), checkout)
-        super().__init__([dense, varlen, dense_fp8, varlen_fp8, dense_backward, varlen_backward, paged])
-
-    def unreached_files(self) -> Mapping[str, str]:
-        return aiter_sources.unreached(self.checkout)
-
-
-def open_engine(checkout: str) -> Checkout:
-    return Checkout(Path(checkout).resolve())
+FUNCTIONS = [dense, varlen, dense_fp8, varlen_fp8, dense_backward, varlen_backward, paged]

@@ -11,8 +11,8 @@ from attest.server import Engine
 def open_engine(_arch: str) -> Engine:
     needs.require("torch")
     kind, argument = sys.argv[1:]
-    module = importlib.import_module({"function": "attest.host.loading", "aiter": "attest.adapters.aiter_mha"}[kind])
-    engine: Engine = module.open_engine(argument)
+    module = {"function": "attest.host.loading", "aiter": "attest.adapters.aiter_engine"}[kind]
+    engine: Engine = importlib.import_module(module).open_engine(argument)
     return engine
 
 

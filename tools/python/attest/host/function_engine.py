@@ -15,6 +15,7 @@ import torch
 from attest.host import results, standin, steps, triton_hooks
 from attest.host.call import FEATURES, VALUES, Call, OtherForm
 from attest.host.refusals import refusal_in
+from attest.host.repro.script import script
 from attest.host.tensors import Tensors
 from attest.problem import Problem
 from attest.replies import Declined, Kernel, Numerics, Profile, Route, Unsupported
@@ -74,6 +75,10 @@ class FunctionEngine(Engine):
         _, call, returned = self.call(problem, routing=False)
         results.store(call, returned)
         standin.ask("end")
+
+    def reproducer(self, problem: Problem, request: Mapping[str, Any]) -> str:
+        function, call = self.bind(problem)
+        return script(function.function, call, function.numerics(problem), request)
 
     def bind(self, problem: Problem) -> tuple[Function, Call]:
         tensors = Tensors(problem, standin.ask("begin")["addresses"])
