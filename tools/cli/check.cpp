@@ -62,7 +62,7 @@ class Checker {
         options_(flags.target.options(runner_.engine())),
         scrutiny_(flags.quick ? Scrutiny() : Scrutiny::full()) {
     scrutiny_.whole = flags.whole;
-    if (!flags.save_repro.empty() && !runs_host_code(target_.engine, options_)) {
+    if (!flags.save_repro.empty() && !runs_foreign_code(target_.engine)) {
       throw InputError(
           "--save-repro: only a library's own host code has scripts: python:FILE.py:NAME or aiter:CHECKOUT");
     }

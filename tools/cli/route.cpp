@@ -9,6 +9,7 @@
 #include "attest/bundles/sources/case_source.hpp"
 #include "attest/fuzz/runner/reproducer.hpp"
 #include "attest/fuzz/triage/known.hpp"
+#include "attest/oracles/parallel.hpp"
 #include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
@@ -192,9 +193,16 @@ struct Side {
 void complete_records(const DiffFlags& flags, Side& base, Side& head) {
   const std::optional<Record>& stored = base.record ? base.record : head.record;
   const std::vector<std::string> archs = stored && flags.archs.empty() ? stored->archs() : parse_archs(flags.archs);
+  // A library may take seconds to import.
+  const std::array sides{&base, &head};
+  run_tasks(std::ssize(sides), flags.threads(), [&] {
+    return [&](int64_t side) {
+      if (!sides.at(side)->record) sides.at(side)->engines(archs.front());
+    };
+  });
   const SpacePointer space =
       stored && flags.space.empty() ? stored->space : choose_space(flags, {base.engines, head.engines}, archs);
-  for (Side* side : {&base, &head}) {
+  for (Side* side : sides) {
     if (!side->record) {
       side->record = record_routes(side->name, side->engines, archs, space, flags.threads());
     } else if (side->record->space->text() != space->text()) {
@@ -223,7 +231,7 @@ reports::SavedWitness save_witness(const routing::Group& group, const fs::path& 
     const std::string& seen = (side == &head ? group.witness->head : group.witness->base).summary;
     // A record does not start its engine.
     const bool has_script =
-        runs_host_code(side->name, spec.options) && !routing::is_record_file(side->name) &&
+        !routing::is_record_file(side->name) &&
         save_reproducer(script, spec, *side->engines(group.arch), standing == Standing::Wrong ? seen : "");
     return {path.string(), replay_command(path.string(), target), has_script ? script.string() : ""};
   }

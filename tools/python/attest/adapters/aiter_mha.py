@@ -156,7 +156,8 @@ def packed_cache(cache: Tensor, strides: tuple[int, int], table: Tensor, lengths
     count, rows, heads, size = cache.shape
     inner = (size // PACKED_RUN, rows, PACKED_RUN) if is_key else (rows // PACKED_RUN, size, PACKED_RUN)
     shape, steps_between = (count, heads, *inner), (*strides, inner[1] * PACKED_RUN, PACKED_RUN, 1)
-    packed = torch.empty_strided(shape, steps_between, dtype=cache.dtype, device=cache.device)
+    with steps.allocating_like("input"):
+        packed = torch.empty_strided(shape, steps_between, dtype=cache.dtype, device=cache.device)
     for batch, length in () if steps.is_routing() else enumerate(lengths.tolist()):
         for page in table[batch, : (length + rows - 1) // rows].tolist():
             runs = cache[page].unflatten(2 if is_key else 0, (-1, PACKED_RUN))

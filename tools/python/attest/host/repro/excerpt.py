@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import symtable
 import sys
@@ -11,8 +12,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from attest.host import steps
+from attest.host import steps, triton_hooks
 from attest.replies import Declined, Unsupported
+from attest.rocm import environment
 from attest.serves import serves
 
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
@@ -111,6 +113,8 @@ class Excerpt:
 
 def _place_of(function: Callable[..., Any]) -> tuple[ModuleType, str, str]:
     """A module, the global name that leads to the function, and an expression for it."""
+    while isinstance(function, functools.partial) and not function.args and not function.keywords:
+        function = function.func
     modules = [sys.modules.get(name) for name in ("attest_engine", getattr(function, "func", function).__module__)]
     for module in filter(None, modules):
         for name, value in vars(module).items():
@@ -141,7 +145,7 @@ class _Source:
             if isinstance(statement, _IMPORTS):
                 self.body += self._imports_in(statement)
             elif not _is_idle(statement):
-                self.body.append(_WithoutAttest(self).visit(statement) or ast.Pass())
+                self.body += _WithoutAttest(self).visit(ast.Module([statement], [])).body
 
     def _imports_in(self, statement: ast.Import | ast.ImportFrom) -> Iterator[ast.stmt]:
         for alias in statement.names:
@@ -245,6 +249,14 @@ class _WithoutAttest(ast.NodeTransformer):
         binds = any(isinstance(each, ast.NamedExpr) for each in ast.walk(node.test))
         return None if self.value_of(raised) is Declined and not node.orelse and not binds else self.generic_visit(node)
 
+    def visit_With(self, node: ast.With) -> ast.AST | list[ast.stmt]:
+        """Without these two, memory starts as it does on a GPU, and a forward pass is computed in vain."""
+        managers = [self.value_of(getattr(each.context_expr, "func", None)) for each in node.items]
+        is_attests = all(each is steps.allocating_like or each is triton_hooks.without_launches for each in managers)
+        node.items = [] if is_attests else node.items
+        self.generic_visit(node)
+        return node.body if is_attests else node
+
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         self.generic_visit(node)
         return (node.body if node.test.value else node.orelse) if isinstance(node.test, ast.Constant) else node
@@ -252,6 +264,8 @@ class _WithoutAttest(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> Any:
         if self.value_of(node.func) is steps.is_routing:
             return ast.Constant(False)
+        if self.value_of(node.func) is environment.architecture:
+            return ast.Constant(environment.architecture())
         return self.visit(node.args[0]) if self.describes(node.func) and node.args else self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
