@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from string import Template
+
 import torch
 
 from attest.host.call import Call
@@ -12,11 +14,11 @@ DIFFERS = '''def differs(name, got, expected, size):
     """`size` is that of the terms which add up to an element, and so of its rounding errors."""
     if not expected.numel():
         return False
-    allowed = {tolerance} * (size.amax(-1, keepdim=True) + size.max() / 100) + {floor}
+    allowed = $tolerance * (size.amax(-1, keepdim=True) + size.max() / 100) + $floor
     wrong = ~((got.double() == expected) | ((got.double() - expected).abs() <= allowed))
     if wrong.any():
         at = tuple(wrong.nonzero()[0].tolist())
-        print(f"{{name}}: {{got[at]:.4g}}, not {{expected[at]:.4g}}, at row, head, column {{at}}; {{wrong.sum()}} in all")
+        print(f"{name}: {got[at]:.4g}, not {expected[at]:.4g}, at row, head, column {at}; {wrong.sum()} in all")
     return bool(wrong.any())'''
 _EPSILONS = {"bfloat16": 2**-7, "half": 2**-10, "fp8_e4m3": 2**-4, "fp8_e5m2": 2**-3}
 # What a kernel may use of fp32, which is also twice the precision of half.
@@ -29,7 +31,7 @@ def differs(call: Call, numerics: Numerics) -> str:
     formats = [given, numerics.weights, numerics.accumulator, numerics.partial_dq, numerics.partial_dkv]
     tolerance = max(_LEAST_TOLERANCE, *(2 * _EPSILONS.get((each or "").removesuffix("_fnuz"), 0) for each in formats))
     floor = torch.finfo(torch.float16 if given == "half" else torch.float32).tiny
-    return DIFFERS.format(tolerance=f"2**{tolerance.hex().partition('p')[2]}", floor=f"{floor:.0e}")
+    return Template(DIFFERS).substitute(tolerance=f"2**{tolerance.hex().partition('p')[2]}", floor=f"{floor:.0e}")
 
 
 def extras(call: Call) -> dict[str, str]:
