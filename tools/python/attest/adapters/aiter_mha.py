@@ -8,11 +8,11 @@ from unittest import mock
 
 import torch
 from aiter.ops import attention, mha
+from torch import Tensor
 
 from attest import Declined, Numerics, Option, Problem, serves
 from attest.host import steps
 
-Tensor = torch.Tensor
 Options = Mapping[str, str]
 Window = tuple[int, int]
 
@@ -108,7 +108,7 @@ def forward_giving(out: Tensor, lse: Tensor) -> Any:
         return padded, lse.contiguous(), torch.empty(0), torch.zeros(2, dtype=torch.int64, device=out.device)
 
     ops = dict.fromkeys(("mha_fwd", "fmha_v3_fwd", "mha_varlen_fwd", "fmha_v3_varlen_fwd"), given)
-    return mock.patch.multiple(mha, **ops, mha_fwd_native_splitkv=lambda *_: given()[:2])
+    return mock.patch.multiple(mha, **ops, mha_fwd_native_splitkv=lambda *_: given()[:2])  # type: ignore[call-overload]
 
 
 @described
