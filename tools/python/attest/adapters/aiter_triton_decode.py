@@ -43,7 +43,7 @@ def attention(
     types = {torch.bfloat16: library.triton.language.bfloat16, torch.half: library.triton.language.float16}
     if q.dtype not in types:
         raise Declined("data_type", f"q is {q.dtype}")
-    caches, one = (k.transpose(1, 2), v.transpose(1, 2)), torch.ones(1)
+    caches, one = (k.transpose(1, 2), v.transpose(1, 2)), torch.ones(1, device=q.device)
     library.paged_attention_decode(
         out, q, *caches, seqlens_k, block_table, scale, max_seqlen_k, types[q.dtype], one, one
     )

@@ -56,8 +56,9 @@ def attention(
         q, k, v, out, cu_seqlens_q, max_seqlen_q, seqlens_k, max_seqlen_k, scale, causal, window, block_table, softcap,
         q_descale=None, k_descale=None, v_descale=None, sinks=sinks,
         seq_threshold_3D=LEAST_GRID_WITHOUT_SPLIT // k.shape[2], num_par_softmax_segments=SEGMENTS,
-        softmax_segm_output=torch.empty(*segments, 1 << (q.shape[2] - 1).bit_length()),
-        softmax_segm_max=torch.empty(segments), softmax_segm_expsum=torch.empty(segments),
+        softmax_segm_output=torch.empty(*segments, 1 << (q.shape[2] - 1).bit_length(), device=q.device),
+        softmax_segm_max=torch.empty(segments, device=q.device),
+        softmax_segm_expsum=torch.empty(segments, device=q.device),
     )  # fmt: skip
 
 
