@@ -1,4 +1,4 @@
-"""What a library does to tensors between its launches. It is part of the route: a dropped `zero_()` changes no launch."""
+"""What a library does to tensors between launches. It is part of the route: a dropped `zero_()` changes no launch."""
 
 from __future__ import annotations
 
