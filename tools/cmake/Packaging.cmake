@@ -14,7 +14,9 @@ install(DIRECTORY bundles/golden tools/templates DESTINATION ${CMAKE_INSTALL_DAT
 set(known_folder ${CMAKE_INSTALL_DATADIR}/attest/known)
 install(FILES kernels/engines/aiter/known.json DESTINATION ${known_folder} RENAME aiter.json)
 install(FILES kernels/engines/cudnn/known.json DESTINATION ${known_folder} RENAME cudnn.json)
-install(FILES tools/python/attest/adapters/pytorch-known.json DESTINATION ${known_folder} RENAME pytorch.json)
+foreach(engine aiter-triton-decode aiter-triton-mha aiter-triton-unified aotriton flydsl pytorch vllm)
+  install(FILES tools/python/attest/adapters/${engine}-known.json DESTINATION ${known_folder} RENAME ${engine}.json)
+endforeach()
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 

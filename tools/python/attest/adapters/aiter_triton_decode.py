@@ -32,7 +32,9 @@ def check(problem: Problem) -> None:
 
 
 def numerics(problem: Problem) -> Numerics:
-    return Numerics(scaled_query=problem.tensors["q"].type, flushes_subnormals=True)
+    """Each part of split keys is rounded to O's type, and so is their sum. Two roundings cost as one truncation."""
+    whole = Numerics(scaled_query=problem.tensors["q"].type, flushes_subnormals=True)
+    return replace(whole, rounding="toward-zero") if max(problem.keys) > library._SEQ_PARTITION_SIZE else whole
 
 
 @serves(profiles=[WHOLE, SPLIT, SPLIT_GROUPED], numerics=numerics, check=check, version=versions("Triton"))
@@ -57,10 +59,11 @@ MODELS = [
     model
     for single, grouped in ((WHOLE, WHOLE), (SPLIT, SPLIT_GROUPED))
     for model in (
-        Model(grouped, "bfloat16", 128, (8, 2), page_size=16),
+        Model(grouped, "half", 128, (3, 1), page_size=32),
         Model(grouped, "half", 80, (3, 1), page_size=32),
-        Model(single, "bfloat16", 64, (2, 2), page_size=64),
+        Model(grouped, "bfloat16", 64, (8, 2), page_size=16),
         Model(single, "half", 80, (1, 1), page_size=24),
+        Model(single, "half", 80, (1, 1), page_size=32),
     )
 ]
 only_profiles = only(MODELS, [attention], specialise=for_any_lengths)

@@ -41,11 +41,10 @@ def for_any_lengths(name: str, chosen: Specialisation) -> Specialisation:
 
 
 MODELS = (
-    Model(WHOLE, "bfloat16", 128, (8, 2), page_size=16),
+    Model(WHOLE, "bfloat16", 128, (4, 1), page_size=16),
     Model(WHOLE, "bfloat16", 64, (8, 1), ("window", "sink"), window=5, page_size=64),
     Model(WHOLE, "half", 80, (3, 1), ("softcap",), page_size=48),
-    Model(WHOLE, "half", 64, (1, 1), ("sink",), page_size=64),
+    Model(WHOLE, "half", 80, (3, 1), page_size=48),
     Model(SPLIT, "half", 64, (1, 1), ("sink",), page_size=64),
-    Model(SPLIT, "half", 80, (3, 1), ("softcap",), page_size=48),
 )
 only_profiles = only(MODELS, [attention], default_scale=True, specialise=for_any_lengths)

@@ -24,8 +24,8 @@ library = importlib.import_module("attn_torch_function")
 
 BANDS = ("causal", "right-bound", "window", "bottom-right")
 FORWARD = Profile(
-    "*", ["bfloat16", "half"], [(32, 32), (64, 64), (72, 72), (80, 80), (128, 128)], [], ["gqa", *BANDS, "stats", "bias"],
-    query_tile=128,
+    "*", ["bfloat16", "half"], [(32, 32), (64, 64), (72, 72), (80, 80), (128, 128)], [],
+    ["gqa", *BANDS, "stats", "bias"], query_tile=128,
 )  # fmt: skip
 BACKWARD = replace(FORWARD, required=["backward"], query_tile=64, key_tile=16)
 
