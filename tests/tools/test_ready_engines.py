@@ -65,9 +65,7 @@ def own_triton(attest):
 
 def test_routing_compiles_nothing_and_tells_specialisations_apart(own_triton):
     def hashes(function):
-        flags = space(
-            own_triton, batches=[1], heads=[[1, 1]], lengths=[[4, 1], [4, 7], [4, 9], [4, 16]], head_size=[64]
-        )
+        flags = space(own_triton, batch=[1], heads=[1], lengths=[[4, 1], [4, 7], [4, 9], [4, 16]], head_size=[64])
         own_triton("route", "record", "--engine", f"python:{OWN_ENGINE}:{function}", "--out", "r.jsonl", *flags)
         return [each["route"][0][1] for each in answers(own_triton.folder / "r.jsonl")]
 

@@ -3,7 +3,6 @@
 import torch
 import triton
 import triton.language as tl
-
 from attest import serves
 from attest.adapters.models import any_integer
 
