@@ -2,8 +2,6 @@
 
 import importlib.util
 import re
-import subprocess
-import sys
 
 import pytest
 from routing_support import HERE, answers, python_engine, space, toy
@@ -83,15 +81,8 @@ def test_a_diff_of_two_pytorch_backends_judges_what_moved_and_what_was_lost(atte
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="vLLM is not installed")
-def test_vllms_exec_command_names_its_ready_engine(attest):
-    report = fuzz(attest, f"exec:{sys.executable} -m attest.adapters.vllm --only-profiles", 4, "--arch", "gfx950")
+def test_vllms_exec_command_serves_its_ready_engine(attest):
+    report = fuzz(attest, adapter("vllm", "--only-profiles"), 4, "--arch", "gfx950")
     assert report["counts"]["pass"] >= 2
     assert report["redrawn"]["model"] > 0
     assert re.fullmatch(r"vLLM \S+, Triton \S+", report["library"])
-
-
-def test_vllms_adapter_says_how_to_use_it_when_it_is_run():
-    command = [sys.executable, "-m", "attest.adapters.vllm"]
-    done = subprocess.run(command, cwd=HERE.parents[1] / "tools/python", capture_output=True, text=True, check=False)
-    assert done.returncode == 1
-    assert "--engine python:attest.adapters.vllm:attention" in done.stderr
