@@ -139,7 +139,8 @@ TEST_P(Aiter, EachKnownCauseShowsInItsExampleAndExplainsIt) {
   Triage triage(causes, *runner_, GetParam());
   for (size_t index = 0; index < causes.size(); ++index) {
     const Example& example = *causes[index].example;
-    if (!example.kernel.starts_with(GetParam())) continue;
+    // The faults of AITER's host code take a checkout to show: see tests/tools/test_aiter_checkout.py.
+    if (!example.kernel.starts_with(GetParam()) || example.spec.options.at("launcher") == "checkout") continue;
     SCOPED_TRACE(causes[index].id);
     EXPECT_TRUE(triage.replay(index).finding);
     const Explanation explanation =

@@ -18,8 +18,8 @@ namespace {
 constexpr int kPatience = 30;
 constexpr int kCostOfHang = 10;
 
-// Routes a drawn case to each kernel that the engine declares and no request has reached. A draw may miss its aim, hence
-// several rounds.
+// Routes a drawn case to each kernel that the engine declares and no request has reached. A draw may miss its aim,
+// hence several rounds.
 std::map<std::string, std::string> find_binaries(const Engine& engine, const std::vector<Answer>& answers) {
   constexpr int64_t kRounds = 3;
   std::map<std::string, std::string> binaries;
