@@ -68,7 +68,7 @@ def _sources_of_modules(checkout: Path) -> Iterator[Path]:
 
 def unreached(checkout: Path) -> dict[str, str]:
     run = set(_with_headers(checkout, _sources_of_modules(checkout)))
-    hashes = {}
+    hashes: dict[str, str] = {}
     for path in (*cache.files_under(checkout / "aiter"), *cache.files_under(checkout / "csrc")):
         name = path.relative_to(checkout).as_posix()
         if name in _ENTRY_POINTS:

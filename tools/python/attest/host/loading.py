@@ -5,6 +5,7 @@ import importlib.util
 import sys
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from attest.host.function_engine import FunctionEngine
 from attest.replies import Unsupported
@@ -19,7 +20,7 @@ def open_engine(name: str) -> FunctionEngine:
         if missing.name == "triton":
             needs.require("triton")
         raise Unsupported(f"{place}: {missing}, in {sys.executable}; $ATTEST_PYTHON names another Python") from missing
-    found = getattr(module, attribute, None)
+    found: Any = getattr(module, attribute, None)
     functions = list(found) if isinstance(found, list | tuple) else [found]
     if not functions or not all(map(callable, functions)):
         raise LookupError(f"{place} has no function or list of functions named {attribute}")
