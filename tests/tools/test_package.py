@@ -33,8 +33,9 @@ def test_the_package_does_the_three_jobs_and_serves_a_cmake_project(attest, tmp_
     attest.path = prefix / "bin" / "attest"
 
     assert attest.json("fuzz", "--cases", 20, "--out", "run")["counts"]["pass"] > 0
-    known = sorted(path.name for path in (prefix / "share/attest/known").iterdir())
-    assert known == ["aiter.json", "cudnn.json", "pytorch.json"]
+    known = {path.stem for path in (prefix / "share/attest/known").iterdir()}
+    adapters = (ROOT / "tools/python/attest/adapters").glob("*-known.json")
+    assert known == {"aiter", "cudnn", *(path.stem.removesuffix("-known") for path in adapters)}
     attest("bundle", "generate", prefix / "share/attest/golden/quick.json", "--out", "golden")
     attest("bundle", "verify", "golden")
     change = ("--base", "builtin", "--head", "builtin:fault=default-scale", "--arch", "gfx942", "--time", "1s")
