@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+import sys
 
 import pytest
 from routing_support import HERE, answers, python_engine, space, toy
@@ -82,7 +83,8 @@ def test_a_diff_of_two_pytorch_backends_judges_what_moved_and_what_was_lost(atte
 
 @pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="vLLM is not installed")
 def test_vllms_exec_command_serves_its_ready_engine(attest):
-    report = fuzz(attest, adapter("vllm", "--only-profiles"), 4, "--arch", "gfx950")
+    engine = f"exec:{sys.executable} -m attest.adapters.vllm --only-profiles"
+    report = fuzz(attest, engine, 4, "--arch", "gfx950", env={"PYTHONPATH": str(HERE.parents[1] / "tools/python")})
     assert report["counts"]["pass"] >= 2
     assert report["redrawn"]["model"] > 0
     assert re.fullmatch(r"vLLM \S+, Triton \S+", report["library"])

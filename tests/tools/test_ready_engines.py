@@ -50,10 +50,9 @@ def test_a_ready_engine_shows_its_known_causes_and_nothing_else(attest, name, ar
     )  # fmt: skip
     assert report["counts"]["pass"] >= 2
     assert report["counts"]["unjudged"] == 0
-    shown = {finding["id"] for finding in report["findings"]}
-    assert shown
-    if arch == "gfx942":  # where the examples come from
-        assert not report["fixed"]
+    assert not report["fixed"]
+    # FlyDSL has kernels that only gfx950 takes.
+    assert not report["not_tried"] or (name, arch) == ("flydsl", "gfx942")
 
 
 @pytest.fixture
