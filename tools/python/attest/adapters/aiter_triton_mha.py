@@ -11,7 +11,7 @@ from torch import Tensor
 
 from attest import Declined, Numerics, Problem, Profile, serves
 from attest.adapters.aiter_triton import attention_module
-from attest.adapters.models import Model, any_integer, only, versions
+from attest.adapters.models import Functions, Model, any_integer, only, versions
 from attest.host.triton_hooks import without_launches
 from attest.serves import Specialisation
 
@@ -81,7 +81,7 @@ def dense_backward(
     window: tuple[int, int], alibi_slopes: Tensor | None = None, sinks: Tensor | None = None,
 ) -> Any:  # fmt: skip
     settings = scale, causal, window, True, alibi_slopes, sinks
-    return gradients(lambda *inputs: dense(*inputs, *settings), [q, k, v], out, lse, dout)
+    return gradients(lambda q, k, v: dense(q, k, v, *settings), [q, k, v], out, lse, dout)
 
 
 @described
@@ -91,7 +91,7 @@ def varlen_backward(
     alibi_slopes: Tensor | None = None, sinks: Tensor | None = None,
 ) -> Any:  # fmt: skip
     settings = cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, causal, window, True, alibi_slopes, sinks
-    return gradients(lambda *inputs: varlen(*inputs, *settings), [q, k, v], out, lse, dout)
+    return gradients(lambda q, k, v: varlen(q, k, v, *settings), [q, k, v], out, lse, dout)
 
 
 def for_any_lengths(name: str, chosen: Specialisation) -> Specialisation:
@@ -108,5 +108,5 @@ MODELS = (
     Model(BACKWARD, "bfloat16", 64, (2, 1), (*RAGGED, *CAUSAL)),
     Model(BACKWARD, "half", 32, (1, 1)),
 )
-attention = [dense, varlen, dense_backward, varlen_backward]
+attention: Functions = [dense, varlen, dense_backward, varlen_backward]
 only_profiles = only(MODELS, attention, specialise=for_any_lengths)

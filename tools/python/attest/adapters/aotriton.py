@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from attest import Declined, Numerics, Problem, Profile, serves
-from attest.adapters.models import Model, any_integer, only, versions
+from attest.adapters.models import Functions, Model, any_integer, only, versions
 from attest.host.masks import OPEN
 from attest.host.triton_hooks import without_launches
 from attest.serves import Specialisation
@@ -103,5 +103,5 @@ MODELS = (
     Model(BACKWARD, "bfloat16", 64, None, ["causal"], free=["gqa", *BANDS], autotune=0),
     Model(BACKWARD, "half", 32, free=["gqa"], autotune=4),
 )
-attention = [forward, backward]
+attention: Functions = [forward, backward]
 only_profiles = only(MODELS, attention)

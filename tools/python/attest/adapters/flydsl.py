@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from attest import Declined, Numerics, Problem, Profile, serves
-from attest.adapters.models import Model, only, versions
+from attest.adapters.models import Functions, Model, only, versions
 from attest.rocm import environment
 
 library = importlib.import_module("kernels.attention.flash_attn_interface")
@@ -67,5 +67,5 @@ MODELS = (
     Model(DENSE, "half", 64, (1, 1)),
     Model(VARLEN, "bfloat16", 64, (3, 1), (*CAUSAL, "stats")),
 )
-attention = [dense, varlen]
+attention: Functions = [dense, varlen]
 only_profiles = only(MODELS, attention)
