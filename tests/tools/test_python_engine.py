@@ -16,8 +16,11 @@ def engine(name):
 
 @pytest.fixture
 def library(hosting, run, tmp_path):
-    run("hipcc", "-g", "-fPIC", "-c", STAND_INS / "library.hip", "-o", "library.o")
-    run("hipcc", "-shared", "library.o", "-o", "library.so")
+    built = tmp_path.parent / "library.so"  # for all tests
+    if not built.exists():
+        run("hipcc", "-g", "-fPIC", "-c", STAND_INS / "library.hip", "-o", "library.o")
+        run("hipcc", "-shared", "library.o", "-o", built)
+    (tmp_path / "library.so").symlink_to(built)
     (tmp_path / "space.json").write_text(json.dumps(SPACE))
     return hosting
 
@@ -37,14 +40,15 @@ def case(fault, batch_stride=4096, row_stride=8, keys=5, **placement):
         "nodes": [node],
         "tensors": [tensor(0, "q", 3), tensor(1, "k", keys), tensor(2, "v", keys), tensor(3, "o", 3)],
     }
-    return {"format": "attest-case", "version": 1, "graph": graph, "options": {"fault": fault}, "placement": placement}
+    header = {"format": "attest-case", "version": 1, "seed": 0}
+    return header | {"graph": graph, "options": {"fault": fault}, "placement": placement}
 
 
 # Each fault that needs an edge stands beside the same fault without it, and the same edge without the fault.
 CASES = {
     "right": (case("none"), "pass", None),
     "right-with-every-edge": (case("none", 1 << 31, 12, straddle=True, exact_alignment=True), "pass", None),
-    "poison": (case("extra-key"), "fail", "padding-leak"),
+    "poison": (case("extra-key"), "fail", "wrong-value"),
     "near": (case("narrow-offset"), "pass", None),
     "far": (case("narrow-offset", 1 << 30), "fail", "wrong-value"),
     "off-the-line": (case("lost-carry"), "pass", None),
@@ -70,9 +74,11 @@ def test_nothing_is_lost_on_the_way_across(library, tmp_path):
         (tmp_path / f"{name}.json").write_text(json.dumps(spec))
     report = library.json("check", *(f"{name}.json" for name in CASES), "--engine", engine("attention"), status=1)
     outcomes = dict(zip(CASES, report["cases"], strict=True))
+    findings = {name: [each for each in report["findings"] if each["case"] == f"{name}.json"] for name in CASES}
     for name, (_, verdict, kind) in CASES.items():
         assert verdict in (None, outcomes[name]["verdict"]), (name, outcomes[name])
-        assert kind in (None, *(each["kind"] for each in outcomes[name]["findings"])), (name, outcomes[name])
+        assert kind in (None, *(each["kind"] for each in findings[name])), (name, findings[name])
+    assert any("is nan" in each["summary"] for each in findings["poison"])
     checked = outcomes["right"]["checked"]
     assert checked["sanitized"] and checked["orders"] > 1
     assert 0 < checked["blocks"]["attend"]["executed"] < checked["blocks"]["attend"]["of"]
@@ -112,34 +118,3 @@ def test_a_record_is_the_same_each_time_and_never_starts_its_function(library):
 )
 def test_a_mistake_in_the_function_is_bad_usage(library, name, words):
     assert words in library("route", "record", "--engine", name, "--out", "r.jsonl", status=2).stderr
-
-
-TUNED = """
-import torch, triton
-import triton.language as tl
-from attest import Numerics, serves
-
-@triton.autotune([triton.Config({"KEYS": 8}), triton.Config({"KEYS": 4})], key=[])
-@triton.jit
-def attend(q, k, v, o, queries, keys, scale, KEYS: tl.constexpr):
-    row, batch, key, column = tl.program_id(0), tl.program_id(1), tl.arange(0, KEYS), tl.arange(0, 8)
-    own, tile = (batch * queries + row) * 8 + column, (batch * keys + key[:, None]) * 8 + column
-    scores = tl.sum(tl.load(q + own) * tl.load(k + tile, key[:, None] < keys, 0), 1) * scale
-    weights = tl.where(key < keys, tl.exp(scores), 0)
-    tl.store(o + own, tl.sum(weights[:, None] * tl.load(v + tile, key[:, None] < keys, 0), 0) / tl.sum(weights))
-
-@serves(numerics=Numerics(weights="float"))
-def attention(q, k, v, scale):
-    q, k, v = (each.contiguous() for each in (q, k, v))
-    out = torch.empty_like(q)
-    attend[(q.shape[1], q.shape[0])](q, k, v, out, q.shape[1], k.shape[1], scale)
-    return out
-"""
-
-
-def test_each_autotuned_configuration_is_an_option(hosting, tmp_path):
-    (tmp_path / "tuned.py").write_text(TUNED)
-    for index in "01":
-        (tmp_path / f"{index}.json").write_text(json.dumps(case("none") | {"options": {"autotune": index}}))
-    report = hosting.json("check", "0.json", "1.json", "--engine", "python:tuned.py:attention", status=1)
-    assert [each["verdict"] for each in report["cases"]] == ["pass", "fail"]

@@ -75,15 +75,30 @@ def test_routing_compiles_nothing_and_tells_specialisations_apart(own_triton):
     assert not list((own_triton.folder / "triton").glob("*/*.hsaco"))
 
 
-def test_a_fault_in_one_autotuned_configuration_is_found_with_its_option(own_triton):
+def write_small_case(attest):
     def tensor(uid, name, rows):
         dims, strides = [1, 1, rows, 64], [64 * rows, 64 * rows, 64, 1]
         return {"uid": uid, "name": name, "dims": dims, "strides": strides, "data_type": "half", "virtual": False}
 
     case = json.loads((ADAPTERS / "flydsl-known.json").read_text())["causes"][0]["example"]["case"]
     case["graph"]["tensors"] = [tensor(0, "q", 4), tensor(1, "k", 5), tensor(2, "v", 5), tensor(22, "o", 4)]
-    (own_triton.folder / "case.json").write_text(json.dumps(case))
-    command = "check", "case.json", "--engine", f"python:{OWN_ENGINE}:attention", "--jobs", 1
+    (attest.folder / "case.json").write_text(json.dumps(case))
+    return "case.json"
+
+
+def test_a_fault_in_one_autotuned_configuration_is_found_with_its_option(own_triton):
+    command = "check", write_small_case(own_triton), "--engine", f"python:{OWN_ENGINE}:attention", "--jobs", 1
     assert own_triton.json(*command)["counts"]["pass"] == 1
     (finding,) = own_triton.json(*command, "--option", "autotune=1", status=1)["findings"]
     assert finding["kind"] == "wrong-mask"
+
+
+def test_an_autotuned_kernel_that_is_imported_during_a_call_does_not_pass_on_one_configuration(own_triton):
+    (own_triton.folder / "late.py").write_text(
+        "def attention(q, k, v, scale):\n"
+        "    import triton_engine\n"
+        "    return triton_engine.attention(q, k, v, scale)\n"
+    )
+    (own_triton.folder / "triton_engine.py").write_text(OWN_ENGINE.read_text())
+    command = "check", write_small_case(own_triton), "--engine", "python:late.py:attention", "--jobs", 1
+    assert "import triton_engine at the top" in own_triton(*command, status=3).stdout

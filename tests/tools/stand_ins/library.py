@@ -56,7 +56,7 @@ def allocating(q, k, v, scale, fault="none"):
 plain = serves(["float"], [(8, 8)], numerics=Numerics(weights="float"))
 right = plain(functools.partial(allocating))
 not_zeroed = plain(functools.partial(allocating, fault="not-zeroed"))
-refusing = plain(functools.partial(allocating, fault="abort"))
+refusing = plain(functools.partial(allocating, fault="refuses"))
 
 
 def misspelt(q, k, v, casual=False):

@@ -15,6 +15,8 @@ _BEFORE = {
     "flydsl": ("attest.rocm.sdk", "offer_device_libraries"),
 }
 _AFTER = {"torch": ("attest.rocm.dress", "dress")}
+if os.environ.get("ATTEST_HOSTED"):
+    _AFTER["triton"] = ("attest.host.triton_hooks", "install")
 
 
 def _call(hook: tuple[str, str] | None, package: ModuleType) -> None:

@@ -5,6 +5,7 @@ import os
 import sys
 
 from attest.host.supervisor import supervise
+from attest.replies import Unsupported
 from attest.server import PROTOCOL, Engine
 
 
@@ -21,6 +22,10 @@ def _open(name: str) -> Engine:
     from attest.rocm import needs
 
     needs.require("torch")
+    import torch
+
     from attest.host import loading
 
+    if not torch.version.hip:
+        raise Unsupported("the command replaces PYTHONPATH, which attest adds to: set it before attest starts instead")
     return loading.open_engine(name)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import gc
 import hashlib
-import importlib
 import sys
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 from attest.host import steps
-from attest.replies import Option
+from attest.replies import Option, Unsupported
 from attest.serves import Specialise
 
 AUTOTUNE = "autotune"
@@ -19,28 +19,31 @@ AUTOTUNE = "autotune"
 _chosen_configuration = 0
 _specialise: Specialise | None = None
 _is_launching = True
-_is_installed = False
+_offered_configurations = 1
 
 
 def options() -> list[Option]:
     """For the autotuned kernels that have been defined so far."""
+    global _offered_configurations
     if "triton" not in sys.modules:
         return []
     tuner = sys.modules["triton"].runtime.Autotuner
     count = max((len(each.configs) for each in gc.get_objects() if issubclass(type(each), tuner)), default=1)
+    _offered_configurations = count
     values = [str(index) for index in range(count)]
     return [Option(AUTOTUNE, values, "which of its configurations an autotuned kernel takes")] if count > 1 else []
 
 
 def prepare(configuration: int, specialise: Specialise | None) -> None:
-    global _chosen_configuration, _specialise, _is_installed
+    global _chosen_configuration, _specialise
     _chosen_configuration, _specialise = configuration, specialise
-    if "triton" in sys.modules and not _is_installed:
-        _is_installed = True
-        runtime = importlib.import_module("triton.runtime")
-        _enumerate_configurations(runtime.Autotuner)
-        _record_without_compiling(runtime.JITFunction)
-        _specialise_as_asked(runtime.jit)
+
+
+def install(triton: ModuleType) -> None:
+    """In an engine's process, sitecustomize calls this as soon as Triton is imported."""
+    _enumerate_configurations(triton.runtime.Autotuner)
+    _record_without_compiling(triton.runtime.JITFunction)
+    _specialise_as_asked(triton.runtime.jit)
 
 
 @contextlib.contextmanager
@@ -77,6 +80,11 @@ def _enumerate_configurations(tuner: Any) -> None:
     run = tuner.run
 
     def run_chosen(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if len(self.configs) > _offered_configurations:
+            raise Unsupported(
+                f"the autotuned kernel {self.base_fn.__name__} was defined during a call, so its configurations cannot "
+                f"be tried: import {self.base_fn.__module__} at the top of the engine's file"
+            )
         self.cache.clear()
         self.cache_results = False
         return run(self, *args, **kwargs)
