@@ -178,8 +178,9 @@ class Executor : public Device {
       run_once(bindings, host_code, options, {}, report);
       return report;
     }
+    RunOptions steady = options;
     const DependenceCheck check(bindings, [&](std::span<const Binding> copies, const Probe& probe) {
-      RunOptions varied = options;
+      RunOptions varied = steady;
       varied.sanitize = probe.spoils_early_reads;
       if (probe.reverses_order)
         varied.schedule = options.schedule == Schedule::Descending ? Schedule::Ascending : Schedule::Descending;
@@ -188,7 +189,15 @@ class Executor : public Device {
       return result;
     });
     has_float_sums_ = false;
-    if (run_once(bindings, host_code, options, {}, report)) check.judge(report.diagnostics, has_float_sums_);
+    bool is_whole = run_once(bindings, host_code, steady, {}, report);
+    // On several threads, workgroups that race give other outputs each time, and no two runs could be compared.
+    if (steady.threads > 1 && std::ranges::any_of(report.diagnostics, is_memory_race)) {
+      steady.threads = 1;
+      check.restore_buffers();
+      report = {};
+      is_whole = run_once(bindings, host_code, steady, {}, report);
+    }
+    if (is_whole) check.judge(report.diagnostics, has_float_sums_);
     return report;
   }
 

@@ -62,6 +62,12 @@ DependenceCheck::DependenceCheck(std::span<const Binding> bindings, Rerun rerun)
   for (const Binding& binding : bindings) initial_.push_back(binding.writable ? *binding.bytes : SparseBuffer());
 }
 
+void DependenceCheck::restore_buffers() const {
+  for (size_t i = 0; i < bindings_.size(); ++i) {
+    if (bindings_[i].writable) *bindings_[i].bytes = initial_[i];
+  }
+}
+
 DependenceCheck::Outcome DependenceCheck::run(const Probe& probe) const {
   std::vector<Binding> bindings(bindings_.begin(), bindings_.end());
   std::vector<SparseBuffer> copies(bindings.size());
@@ -158,7 +164,7 @@ void DependenceCheck::judge(std::vector<Diagnostic>& diagnostics, bool has_float
   judge_memory_races(diagnostics, has_float_sums);
   judge_early_reads(diagnostics);
   const auto change = run({.altered_cells = cells()}).first_change;
-  // Workgroups that race on device memory change the outputs with no help from garbage.
+  // Host code may change the outputs from run to run with no help from garbage.
   if (change && !run({}).first_change) diagnostics.push_back(trace_garbage(*change));
 }
 

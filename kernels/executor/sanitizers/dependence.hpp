@@ -19,6 +19,9 @@ class DependenceCheck {
   // Before the run: it copies the writable buffers.
   DependenceCheck(std::span<const Binding> bindings, Rerun rerun);
 
+  // Undoes a run.
+  void restore_buffers() const;
+
   // After a run that finished. Adds to its diagnostics, and raises those hazards that prove to matter.
   void judge(std::vector<Diagnostic>& diagnostics, bool has_float_sums) const;
 

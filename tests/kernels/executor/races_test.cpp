@@ -93,6 +93,8 @@ TEST(ExecutorRaces, WorkgroupsMustNotShareBytesThatOneOfThemChanges) {
           {in_turn(own, "global_atomic_add_f32 v41, v1, s[22:23]"), ""},  // it adds zero
           {in_turn(own + " sc1", own + " sc1"), kFail},
           {in_turn(own, own + "; ds_read_b32 v4, v41; v_and_b32 v4, 0, v4"), "fail missing-wait, fail race"},
+          {in_turn(own, own + "; global_store_dword v41, v9, s[22:23] offset:8"), "fail race, fail uninitialised",
+           "v9"},
       },
       sanitize_two_workgroups);
   check({{in_turn(own, own), ""}}, [](Bench& bench) { bench.launch.grid[0] = 2; });
