@@ -55,7 +55,7 @@ std::vector<Part> host_code_parts() {
     ChildProcess python(rocm::in_environment(rocm::python_module("attest.rocm.needs"), kArchitectures.front(), ""));
     while (const auto line = python.receive_line(kSeconds)) {
       const size_t name_end = line->find('\t');
-      const std::string text = line->substr(line->find('\t', name_end + 1) + 1);
+      std::string text = line->substr(line->find('\t', name_end + 1) + 1);
       Part& part = found.emplace_back(Part{line->substr(0, name_end), [text] { return text; }});
       if (line->compare(name_end + 1, 3, "yes") != 0) part.probe = failing(text);
     }

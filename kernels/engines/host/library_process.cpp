@@ -28,8 +28,10 @@ LibraryProcess::LibraryProcess(const std::vector<std::string>& command, const Ar
 // The time that launches take is the executor's, which has a budget of its own.
 bool LibraryProcess::wait(int descriptor, double seconds) {
   const Stopwatch clock;
-  for (double left = seconds; left > 0; left = seconds - clock.seconds() + call_->launch_seconds()) {
+  double left = seconds;
+  while (left > 0) {
     if (server_.serve(*call_, left, descriptor)) return true;
+    left = seconds - clock.seconds() + call_->launch_seconds();
   }
   return false;
 }
