@@ -123,8 +123,43 @@ LaneMask LdsMonitor::read(Wave& wave, const LdsAccess& access) {
   Cell* const cells = cells_.data();
   LaneMask early = 0;
   Conflicts conflicts;
-  for_each_lane(access.lanes, [&](int lane) {
-    for_each_dword(access.addresses[lane], access.bytes, [&](uint32_t dword, uint32_t touched) {
+  const uint32_t bytes = access.bytes;
+  const auto with_this_read = [=](const Reads& before, uint32_t touched) {
+    const bool fresh = before.phase != phase;
+    // Only bytes that every reader has read are kept, so that no race is invented.
+    const uint32_t kept = before.readers == reader ? before.bytes | touched : before.bytes & touched;
+    return Reads{.phase = phase,
+                 .address = read_address,
+                 .at = now,
+                 .other_at = before.last_reader != index ? before.at : before.other_at,
+                 .readers = static_cast<uint16_t>(fresh ? reader : before.readers | reader),
+                 .last_reader = index,
+                 .bytes = static_cast<uint8_t>(fresh ? touched : kept)};
+  };
+  // The dwords of a lane mostly share their history, and then one answer serves for all. Returns the other lanes.
+  const auto read_alike = [&]<int kDwords>() {
+    const auto update = with_this_read;  // a copy, which no store to a cell can alias
+    LaneMask unlike = 0;
+    for (LaneMask lanes = access.lanes; lanes != 0; lanes &= lanes - 1) {
+      const int lane = std::countr_zero(lanes);
+      const uint32_t address = access.addresses[lane];
+      Cell* const first = cells + address / 4;
+      bool is_alike = address % 4 == 0 && order_after_write(wave, *first) == Order::Ordered;
+      for (int i = 1; i < kDwords; ++i) is_alike &= first[i].has_history_of(*first);
+      if (!is_alike) {
+        unlike |= lane_bit(lane);
+        continue;
+      }
+      const Reads after = update(first->reads, 0xF);
+      for (int i = 0; i < kDwords; ++i) first[i].reads = after;
+    }
+    return unlike;
+  };
+  const LaneMask others = bytes == 16  ? read_alike.operator()<4>()
+                          : bytes == 8 ? read_alike.operator()<2>()
+                                       : access.lanes;
+  for_each_lane(others, [&](int lane) {
+    for_each_dword(access.addresses[lane], bytes, [&](uint32_t dword, uint32_t touched) {
       Cell& cell = cells[dword];
       const Order order = order_after_write(wave, cell);
       if (order != Order::Ordered && (cell.written_bytes & touched) != 0) [[unlikely]] {
@@ -133,16 +168,7 @@ LaneMask LdsMonitor::read(Wave& wave, const LdsAccess& access) {
         if (is_too_soon) early |= lane_bit(lane);
         conflicts.add_write(cell, dword, order, margin, is_too_soon);
       }
-      const bool fresh = cell.read_phase != phase;
-      // Only bytes that every reader has read are kept, so that no race is invented.
-      cell.read_bytes =
-          fresh ? touched : (cell.readers == reader ? cell.read_bytes | touched : cell.read_bytes & touched);
-      cell.readers = fresh ? reader : cell.readers | reader;
-      if (cell.last_reader != index) cell.other_read_at = cell.read_at;
-      cell.last_reader = index;
-      cell.read_at = now;
-      cell.read_phase = phase;
-      cell.read_address = read_address;
+      cell.reads = with_this_read(cell.reads, touched);
     });
   });
   conflicts.report(wave, kReads);
@@ -191,13 +217,13 @@ void LdsMonitor::write(Wave& wave, const LdsAccess& access, LdsWrite how) {
         if (order != Order::Ordered) conflicts.add_write(cell, dword, order, margin_after_write(wave, cell, order));
       }
 
-      const uint32_t others = cell.read_phase == phase_ ? cell.readers & ~(1U << wave.index) : 0;
-      if (others != 0 && (cell.read_bytes & touched) != 0) {
-        const int64_t read_at = cell.last_reader == wave.index ? cell.other_read_at : cell.read_at;
+      const uint32_t others = cell.reads.phase == phase_ ? cell.reads.readers & ~(1U << wave.index) : 0;
+      if (others != 0 && (cell.reads.bytes & touched) != 0) {
+        const int64_t read_at = cell.reads.last_reader == wave.index ? cell.reads.other_at : cell.reads.at;
         conflicts.add(FaultKind::Race, {"with no barrier after wave {} read it",
                                         {std::max<int64_t>(slots_since_barrier(wave) - read_at, 0)},
                                         dword,
-                                        cell.read_address,
+                                        cell.reads.address,
                                         std::countr_zero(others)});
       }
       const bool continues = is_own && cell.ticket == ticket && cell.how == how;

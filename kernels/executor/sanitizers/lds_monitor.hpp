@@ -2,7 +2,9 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "attest/kernels/device.hpp"
@@ -34,21 +36,31 @@ class LdsMonitor {
   void begin_phase() { ++phase_; }
 
  private:
-  // The last write to a dword, and the reads since the last barrier.
-  struct Cell {
-    uint32_t ticket = 0;  // the writer's place in its wait queue, from 1
-    uint32_t write_address = 0;
-    uint32_t written_at = 0;  // the low bits of the writer's clock
-    uint32_t read_phase = 0;
-    uint32_t read_address = 0;
-    uint16_t read_at = 0;        // in slots since the barrier
-    uint16_t other_read_at = 0;  // of the last read by another wave than `last_reader`
+  // Of a dword, since the last barrier.
+  struct Reads {
+    uint32_t phase = 0;
+    uint32_t address = 0;
+    uint16_t at = 0;        // in slots since the barrier
+    uint16_t other_at = 0;  // of the last read by another wave than `last_reader`
     uint16_t readers = 0;
     uint8_t last_reader = 0;
-    uint8_t read_bytes = 0;
-    uint8_t written_bytes = 0;
+    uint8_t bytes = 0;
+  };
+
+  // The last write to a dword, and its reads. It has no padding, so that it can be compared as bytes.
+  struct Cell {
+    Reads reads;
+    uint32_t ticket = 0;  // the writer's place in its wait queue, from 1
     uint8_t writer = 0;
     LdsWrite how = LdsWrite::Store;
+    uint16_t written_bytes = 0;
+    uint32_t write_address = 0;
+    uint32_t written_at = 0;  // the low bits of the writer's clock
+
+    // As far as a read cares: the reads, and which write came last.
+    bool has_history_of(const Cell& other) const {
+      return std::memcmp(this, &other, offsetof(Cell, write_address)) == 0;
+    }
   };
 
   // How far a wave had come at the last barrier.

@@ -18,6 +18,13 @@ LdsReads::Overlap LdsReads::last_under(const LdsAccess& load) const {
   const uint32_t start = load.addresses[0];
   const uint32_t slot = load.addresses[1] - start;
   for (auto read = reads_.rbegin(); read != reads_.rend() && load.lanes != 0; ++read) {
+    // Nearly every read lies elsewhere, and this loop is vectorised.
+    uint32_t near = 0;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const uint32_t first = read->access.addresses[lane];
+      near |= (first < start + slot * kLanes ? 1U : 0U) & (first + read->access.bytes > start ? 1U : 0U);
+    }
+    if (near == 0) continue;
     for (LaneMask lanes = read->access.lanes; lanes != 0; lanes &= lanes - 1) {
       const uint32_t first = read->access.addresses[std::countr_zero(lanes)];
       const uint32_t end = std::min(first + read->access.bytes, start + slot * kLanes);
