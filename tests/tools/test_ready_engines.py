@@ -95,9 +95,7 @@ def test_a_fault_in_one_autotuned_configuration_is_found_with_its_option(own_tri
 
 def test_an_autotuned_kernel_that_is_imported_during_a_call_does_not_pass_on_one_configuration(own_triton):
     (own_triton.folder / "late.py").write_text(
-        "def attention(q, k, v, scale):\n"
-        "    import triton_engine\n"
-        "    return triton_engine.attention(q, k, v, scale)\n"
+        "def attention(q, k, v, scale):\n    import triton_engine\n    return triton_engine.attention(q, k, v, scale)\n"
     )
     (own_triton.folder / "triton_engine.py").write_text(OWN_ENGINE.read_text())
     command = "check", write_small_case(own_triton), "--engine", "python:late.py:attention", "--jobs", 1
