@@ -85,6 +85,9 @@ class Engine {
   // If so, no device of attest's runs its kernels.
   virtual bool computes_outputs() const { return false; }
 
+  // Whether a library's own host code launches a case with these options. Only the executor serves such code.
+  virtual bool runs_host_code(const Options& /*options*/) const { return false; }
+
   // Whether route_unchecked() really asks the engine about a graph that breaks the contract.
   virtual bool sees_invalid_graphs() const { return false; }
 
@@ -93,6 +96,9 @@ class Engine {
 
   // For a case that may break the contract. The default declines what resolve() refuses, with the cause "invalid".
   virtual Routing route_unchecked(const Case& spec) const;
+
+  // Throws Unsupported for a problem that routes and is too large to run, before any time is spent on its inputs.
+  virtual void check_size(const Problem& /*problem*/) const {}
 
   // For a problem that routes. `data` is null when only the launches are wanted: scratch is then sized, not filled.
   virtual Plan plan(const Problem& problem, const TensorData* data, const Sample& sample) const = 0;
@@ -118,9 +124,5 @@ std::unique_ptr<Engine> open_engine(const std::string& spec, const std::string& 
 
 // Whether opening it starts a program or runs a library's code, which no data file may bring about.
 bool runs_foreign_code(const std::string& spec);
-
-// Whether a library's own host code launches a case with these options. Of attest's devices, only the executor serves
-// it.
-bool runs_host_code(const std::string& spec, const Options& options);
 
 }  // namespace attest

@@ -64,13 +64,6 @@ bool runs_foreign_code(const std::string& spec) {
   return (name != "builtin" && name != "reference" && name != "aiter") || is_checkout(name, parameters);
 }
 
-bool runs_host_code(const std::string& spec, const Options& options) {
-  const auto [name, parameters] = name_and_parameters(spec);
-  const auto launcher = options.find("launcher");
-  return name == "python" ||
-         (is_checkout(name, parameters) && (launcher == options.end() || launcher->second != "attest"));
-}
-
 std::unique_ptr<Engine> open_engine(const std::string& spec, const std::string& arch) {
   const auto [name, parameters] = name_and_parameters(spec);
   if (name == "python" || is_checkout(name, parameters)) return open_host_code(spec, arch);

@@ -2,9 +2,11 @@
 #include "attest/kernels/gpu/gpu_device.hpp"
 
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 
 #include "attest/fuzz/generator/generator.hpp"
@@ -137,6 +139,23 @@ TEST_F(HipDevice, OutlivesARuntimeThatDiesOrNeverAnswers) {
                         }};
   EXPECT_EQ(device.run_steps({}, {&stall, 1}, {}).diagnostics.at(0).kind, FaultKind::Hang);
   EXPECT_EQ(kind_of(run("builtin", kPlain)), "pass");
+}
+
+TEST_F(HipDevice, TakesROCrsLastWordsForABadAddressAndLeavesNoCoreFile) {
+  gpu::GpuDevice device("hip");
+  const auto core_limit = [](gpu::Driver&, std::string&) {
+    rlimit limit{1, 1};
+    getrlimit(RLIMIT_CORE, &limit);
+    return limit.rlim_max;
+  };
+  EXPECT_EQ(gpu::session_of("hip").ask(core_limit), 0U);
+  const gpu::Step fault{"kernel", [](const gpu::Addresses&) {
+                          gpu::session_of("hip").call([](gpu::Driver&, std::string&) {
+                            std::fputs("Memory access fault by GPU node-2 on address 0x7000\n", stderr);
+                            std::abort();
+                          });
+                        }};
+  EXPECT_EQ(device.run_steps({}, {&fault, 1}, {}).diagnostics.at(0).kind, FaultKind::OutOfBounds);
 }
 
 TEST_F(HipDevice, RefusesAnotherArchitecture) {

@@ -1,6 +1,8 @@
 """`--engine python:FILE.py:NAME`, on a library of our own with faults to be switched on."""
 
 import json
+import shlex
+import sys
 
 import pytest
 from conftest import ROOT
@@ -118,3 +120,14 @@ def test_a_record_is_the_same_each_time_and_never_starts_its_function(library):
 )
 def test_a_mistake_in_the_function_is_bad_usage(library, name, words):
     assert words in library("route", "record", "--engine", name, "--out", "r.jsonl", status=2).stderr
+
+
+def test_a_command_can_serve_a_function_unless_it_replaces_pythonpath(library):
+    (library.folder / "case.json").write_text(json.dumps(case("extra-key")))
+    program = f"from attest.host.program import serve_function; serve_function('{STAND_INS}/library.py:attention')"
+    command = f"{sys.executable} -c {shlex.quote(program)}"
+    package = {"PYTHONPATH": str(ROOT / "tools/python")}
+    finding = library.json("check", "case.json", "--engine", f"exec:{command}", env=package, status=1)["findings"][0]
+    assert "--save-repro" in finding["gpu_replay"] and "--device hip" not in finding["gpu_replay"]
+    replacing = f"exec:PYTHONPATH={package['PYTHONPATH']} {command}"
+    assert "replaces PYTHONPATH" in library("check", "case.json", "--engine", replacing, status=3).stderr

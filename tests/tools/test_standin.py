@@ -103,3 +103,12 @@ def test_65536_allocations_stay_in_place_while_others_come_and_go(hip):
     assert put(hip, module, again[2] + (2 << 30) - 4) == 942
     live = [block for index, block in enumerate(blocks) if index not in (3, 99, 100, 40_000)] + again
     assert {hip.hipFree(c_void_p(block)) for block in live} == {0}
+
+
+@pytest.mark.parametrize("variable", ["ROCM_PATH", "LD_LIBRARY_PATH"])
+def test_the_runtime_that_the_user_names_comes_before_the_installed_one(attest, hip, tmp_path, variable):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libamdhip64.so").symlink_to(hip._name)
+    chosen = {variable: str(tmp_path if variable == "ROCM_PATH" else tmp_path / "lib")}
+    report = attest.json("fuzz", "--engine", "reference", "--device", "hip", "--cases", 2, "--jobs", 1, env=chosen)
+    assert (report["device"], report["counts"]["pass"]) == ("hip", 2)

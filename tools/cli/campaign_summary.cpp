@@ -83,8 +83,10 @@ CampaignReport report_of(Campaign campaign, const CampaignFolder& folder) {
     const FindingGroup& group = found->second;
     const std::filesystem::path path = folder.finding_path(group.id);
     const std::filesystem::path script = reproducer_path(path);
-    ShownFinding shown = show(group.finding, path.string(), group.example, reports::venue_of(campaign),
-                              std::filesystem::exists(script) ? script.string() : "");
+    // Only a user's own function can be host code for which no script could be written.
+    const Replay replay{std::filesystem::exists(script) ? script.string() : "",
+                        campaign.settings.target.engine.starts_with("python:")};
+    ShownFinding shown = show(group.finding, path.string(), group.example, reports::venue_of(campaign), replay);
     shown.cases = group.cases;
     shown.id = group.id;
     shown.known = group.known;

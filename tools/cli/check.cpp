@@ -172,7 +172,8 @@ class Checker {
     const auto add = [&](const Finding& finding, const Case& spec, const std::string& id) {
       // A finding may be of the case without a known trigger.
       const std::string own = spec == loaded.spec ? script : save_script(entry, spec, finding.summary);
-      shown.push_back(show(finding, entry.label, spec, results_.venue, own, replay_flags()));
+      shown.push_back(show(finding, entry.label, spec, results_.venue,
+                           {own, runner_.engine().runs_host_code(spec.options), replay_flags()}));
       shown.back().id = id;
       shown.back().known = !id.empty();
       if (const Cause* cause = triage_.find(id)) {

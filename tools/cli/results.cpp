@@ -7,7 +7,6 @@
 
 #include "attest/fuzz/campaign/campaign_json.hpp"
 #include "attest/fuzz/shrinker/cuts.hpp"
-#include "attest/kernels/engine.hpp"
 #include "attest/reference/shape_text.hpp"
 #include "reports/campaign_report.hpp"
 #include "target_flags.hpp"
@@ -18,7 +17,9 @@ namespace attest::cli {
 using reports::ShownFinding;
 
 ShownFinding show(const Finding& finding, const std::string& case_path, const Case& spec, const reports::Venue& venue,
-                  const std::string& script, std::string flags) {
+                  const Replay& replay) {
+  const std::string& script = replay.script;
+  std::string flags = replay.flags;
   const auto problem = resolve_if_valid(spec);
   if (finding.kind == FaultKind::AcceptedInvalid && flags.find("--expect-rejection") == std::string::npos) {
     flags += " --expect-rejection";
@@ -30,7 +31,7 @@ ShownFinding show(const Finding& finding, const std::string& case_path, const Ca
       venue.is_executor() && nature_of(finding.kind) != Nature::Routing && finding.site != "engine";
   if (!script.empty()) {
     shown.gpu_replay = "python " + shell_word(script.starts_with('-') ? "./" + script : script);
-  } else if (is_of_kernels && runs_host_code(venue.target.engine, spec.options)) {
+  } else if (is_of_kernels && replay.is_host_code) {
     shown.gpu_replay = shown.replay + " --save-repro repro/  # writes the script to run there";
   } else if (is_of_kernels) {
     Target on_gpu = venue.target;

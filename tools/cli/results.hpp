@@ -18,10 +18,15 @@ struct Results {
   std::vector<reports::ShownFinding> findings;
 };
 
-// The finding on that case, with the commands that replay it. Each of the `flags` starts with a space.
-// `script` is the case's reproducer, if one was saved.
+struct Replay {
+  std::string script;         // the case's reproducer, if one was saved
+  bool is_host_code = false;  // if so, only such a script can run the case on a GPU
+  std::string flags;          // each starts with a space
+};
+
+// The finding on that case, with the commands that replay it.
 reports::ShownFinding show(const Finding& finding, const std::string& case_path, const Case& spec,
-                           const reports::Venue& venue, const std::string& script, std::string flags = "");
+                           const reports::Venue& venue, const Replay& replay);
 
 std::string describe(const reports::ShownFinding& shown);
 std::string closing_line(const Results& results);

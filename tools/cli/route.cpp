@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <future>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -197,15 +198,23 @@ void complete_records(const DiffFlags& flags, Side& base, Side& head) {
   const std::array sides{&base, &head};
   run_tasks(std::ssize(sides), flags.threads(), [&] {
     return [&](int64_t side) {
-      if (!sides.at(side)->record) sides.at(side)->engines(archs.front());
+      if (!sides.at(side)->record) sides.at(side)->engines(archs.front())->profiles();
     };
   });
   const SpacePointer space =
       stored && flags.space.empty() ? stored->space : choose_space(flags, {base.engines, head.engines}, archs);
+  // Side by side, since a library needs a process, and so an import, for each thread that asks it.
+  const bool records_both = !stored && flags.threads() > 1;
+  const auto record = [&](Side* side) {
+    if (side->record) return;
+    side->record = record_routes(side->name, side->engines, archs, space,
+                                 records_both ? (flags.threads() + 1) / 2 : flags.threads());
+  };
+  std::future<void> of_head = std::async(records_both ? std::launch::async : std::launch::deferred, record, &head);
+  record(&base);
+  of_head.get();
   for (Side* side : sides) {
-    if (!side->record) {
-      side->record = record_routes(side->name, side->engines, archs, space, flags.threads());
-    } else if (side->record->space->text() != space->text()) {
+    if (side->record->space->text() != space->text()) {
       throw InputError(fmt::format("{}: records another space; record it again with --space {}", side->name,
                                    flags.space.empty() ? base.name : flags.space));
     }

@@ -65,7 +65,8 @@ Exit run_shrink(const ShrinkFlags& flags) {
       const fs::path script = reproducer_path(out);
       const bool has_script = save_reproducer(script, reduced.spec, runner.engine(), reduced.finding.summary);
       results.findings.push_back(
-          show(reduced.finding, out.string(), reduced.spec, results.venue, has_script ? script.string() : ""));
+          show(reduced.finding, out.string(), reduced.spec, results.venue,
+               {has_script ? script.string() : "", runner.engine().runs_host_code(reduced.spec.options)}));
     }
   }
   results.wall_seconds = clock.seconds();

@@ -53,6 +53,11 @@ std::map<std::string, Cluster> stratify(const RequestSpace& space, std::span<Cha
   return clusters;
 }
 
+// A larger request can show nothing worse than a regression, and nothing at all of a side that cannot be run.
+bool is_final(const Witness& witness) {
+  return witness.ruling == Ruling::Regression || witness.head.standing == Standing::NotRun;
+}
+
 class Inquiry {
  public:
   Inquiry(Sides& sides, const RequestSpace& space, const FacetTable& table)
@@ -115,7 +120,7 @@ class Inquiry {
     };
     hear(0);
     if (run_middle) hear(affordable - 1);
-    if (run_largest) hear(stratum.size() - 1);
+    if (run_largest && !is_final(*speaker)) hear(stratum.size() - 1);
     for (size_t index = 0; index < affordable; ++index) {
       if (chosen.contains(stratum[index].changed)) hear(index);
     }

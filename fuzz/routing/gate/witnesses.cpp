@@ -14,6 +14,7 @@ namespace {
 
 constexpr int kShrinkRuns = 60;
 constexpr int kSampledShrinkRuns = 8;
+constexpr double kBytesOfARun = 0x1p22;  // larger tensors count as several
 constexpr int64_t kUsualKeyTile = 64;
 
 // The first keys (backward: queries) of slices that cover the sequence, or are spread evenly over it.
@@ -89,11 +90,11 @@ Witness minimise(Sides& sides, const Witness& witness, const Condition& conditio
   Scrutiny scrutiny{.explain = false};
   if (!is_alike(sides.compare(start, answers, scrutiny))) scrutiny = {true, Scrutiny::full().schedules, false};
   const Admission admits = keeping_routes(sides, answers);
-  int runs_left = witness.sampled ? kSampledShrinkRuns : kShrinkRuns;
+  double runs_left = witness.sampled ? kSampledShrinkRuns : kShrinkRuns;
   const Problem smallest = resolve(shrink(start, [&](const Problem& problem) {
     if (runs_left <= 0 || !holds(condition, problem, sides.arch())) return false;
     if ((all_right && mask_traits(problem) != mask_traits(start)) || !admits(problem)) return false;
-    --runs_left;
+    runs_left -= witness.sampled ? 1 : 1 + footprint(problem) / kBytesOfARun;
     return is_alike(sides.compare(problem, sides.ask_both(problem), scrutiny));
   }));
   scrutiny.explain = true;

@@ -90,6 +90,15 @@ class CheckoutEngine final : public host::HostEngine {
     return routing;
   }
 
+  bool runs_host_code(const Options& options) const override {
+    const auto launcher = options.find(kLauncher.name);
+    return launcher == options.end() || launcher->second == kLauncher.values.front();
+  }
+
+  void check_size(const Problem& problem) const override {
+    if (!uses_copy(problem)) HostEngine::check_size(problem);
+  }
+
   Plan plan(const Problem& problem, const TensorData* data, const Sample& sample) const override {
     return uses_copy(problem) ? copy_->plan(problem, data, sample) : HostEngine::plan(problem, data, sample);
   }
@@ -105,7 +114,7 @@ class CheckoutEngine final : public host::HostEngine {
   }
 
  private:
-  static bool uses_copy(const Problem& problem) { return option_value(problem, kLauncher) != kLauncher.values.front(); }
+  bool uses_copy(const Problem& problem) const { return !runs_host_code(problem.spec.options); }
 
   bool python_reaches(const KernelProfile& profile) const {
     return std::ranges::any_of(plain_requests(profile), [&](const Blueprint& blueprint) {

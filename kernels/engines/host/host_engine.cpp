@@ -37,17 +37,6 @@ TensorData untouched_tensors(const Problem& problem) {
   return data;
 }
 
-void check_size(const Problem& problem) {
-  double pairs = 0;
-  for (int64_t batch = 0; batch < problem.batches; ++batch) {
-    pairs += 1.0 * problem.q_heads * std::max<int64_t>(problem.queries[batch], 64) *
-             std::max<int64_t>(problem.keys[batch], 64);
-  }
-  if (pairs > kMostPairs || footprint(problem) > kMostFootprint) {
-    throw Unsupported("host code runs whole grids, and this case is over 2^29 query-key pairs or 2 GiB");
-  }
-}
-
 }  // namespace
 
 struct HostEngine::Recorded {
@@ -115,6 +104,17 @@ const HostEngine::Recorded& HostEngine::record(const Problem& problem) const {
 }
 
 Routing HostEngine::route(const Problem& problem) const { return record(problem).routing; }
+
+void HostEngine::check_size(const Problem& problem) const {
+  double pairs = 0;
+  for (int64_t batch = 0; batch < problem.batches; ++batch) {
+    pairs += 1.0 * problem.q_heads * std::max<int64_t>(problem.queries[batch], 64) *
+             std::max<int64_t>(problem.keys[batch], 64);
+  }
+  if (pairs > kMostPairs || footprint(problem) > kMostFootprint) {
+    throw Unsupported("host code runs whole grids, and this case is over 2^29 query-key pairs or 2 GiB");
+  }
+}
 
 Plan HostEngine::plan(const Problem& problem, const TensorData* /*data*/, const Sample& /*sample*/) const {
   return record(problem).plan;

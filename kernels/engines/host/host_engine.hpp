@@ -19,8 +19,10 @@ class HostEngine : public Engine {
   std::vector<KernelProfile> profiles() const override { return greeting_.profiles; }
   std::string library_version() const override { return greeting_.version; }
   std::map<std::string, std::string> unreached_files() const override;
+  bool runs_host_code(const Options& /*options*/) const override { return true; }
 
   Routing route(const Problem& problem) const override;
+  void check_size(const Problem& problem) const override;
   // The launches as they were recorded. The host's steps between them are only described, so this plan cannot be run.
   Plan plan(const Problem& problem, const TensorData* data, const Sample& sample) const override;
   RunReport execute(const Problem& problem, TensorData& data, const Sample& sample, Device& device,
