@@ -168,7 +168,7 @@ class Differ {
     share_verdicts(arch, true);
     if (to_judge > 0) {
       settings_.progress(fmt::format("{}: running witnesses for {} changed requests", name, to_judge));
-      gather_evidence(sides, space_, table(), changes, settings_.threads);
+      gather_evidence(sides, space_, table(), changes, settings_.threads, settings_.approvals.empty());
     }
     fuzz(arch, false);
     share_verdicts(arch, false);

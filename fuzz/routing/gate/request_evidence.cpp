@@ -15,6 +15,8 @@ constexpr double kAffordable = 0x1p21;
 constexpr size_t kRunsToSettleDispute = 24;
 constexpr size_t kStrataPerBinary = 12;  // its campaign covers the rest
 constexpr size_t kFewRequests = 64;      // of one pair of routes, which are then all run
+// Past this many, a change is broken all over, and the exact edge of the damage is not worth minutes.
+constexpr int64_t kPlentyOfRegressions = 100;
 
 struct Member {
   double cost;
@@ -60,8 +62,8 @@ bool is_final(const Witness& witness) {
 
 class Inquiry {
  public:
-  Inquiry(Sides& sides, const RequestSpace& space, const FacetTable& table)
-      : sides_(sides), space_(space), table_(table) {}
+  Inquiry(Sides& sides, const RequestSpace& space, const FacetTable& table, bool may_hurry)
+      : sides_(sides), space_(space), table_(table), may_hurry_(may_hurry) {}
 
   void settle(Cluster& cluster) {
     const ChangedRequest& example = *cluster.begin()->second.front().changed;
@@ -71,19 +73,28 @@ class Inquiry {
     const Stratum* with_largest = &std::max_element(cluster.begin(), cluster.end(), cheaper)->second;
     const std::set<const ChangedRequest*> chosen = choose(cluster, !only_binary);
     size_t index = 0;
+    std::shared_ptr<const Witness> regression;
     for (auto& [key, stratum] : cluster) {
+      if (regression && is_in_a_hurry()) {
+        for (const Member& member : stratum) member.changed->witness = regression;
+        continue;
+      }
       const bool largest = &stratum == with_largest;
       const bool has_chosen =
           std::ranges::any_of(stratum, [&](const Member& each) { return chosen.contains(each.changed); });
       if (!is_chosen(index++, kStrataPerBinary, cluster.size()) && only_binary && !largest && !has_chosen) continue;
       // The requests of a binary share one ruling, and its campaign tries many sizes.
       if (is_binary && regressed_.contains(example.topic)) return;
-      const Ruling ruling = settle(stratum, chosen, !is_binary, largest);
-      if (ruling == Ruling::Regression && is_binary) regressed_.insert(example.topic);
+      const auto speaker = settle(stratum, chosen, !is_binary, largest);
+      if (speaker->ruling != Ruling::Regression) continue;
+      regression = speaker;
+      if (is_binary) regressed_.insert(example.topic);
     }
   }
 
  private:
+  bool is_in_a_hurry() const { return may_hurry_ && regressions_ >= kPlentyOfRegressions; }
+
   // All of a few requests. Of more, if `widely`, enough for each value of each facet to be run once.
   std::set<const ChangedRequest*> choose(const Cluster& cluster, bool widely) const {
     std::vector<Member> members;
@@ -103,16 +114,17 @@ class Inquiry {
   }
 
   // A few members speak for the stratum if they agree.
-  Ruling settle(const Stratum& stratum, const std::set<const ChangedRequest*>& chosen, bool run_middle,
-                bool run_largest) {
+  std::shared_ptr<const Witness> settle(const Stratum& stratum, const std::set<const ChangedRequest*>& chosen,
+                                        bool run_middle, bool run_largest) {
     const auto is_affordable = [](const Member& member) { return member.cost <= kAffordable; };
     const size_t affordable = std::max<size_t>(std::count_if(stratum.begin(), stratum.end(), is_affordable), 1);
     std::shared_ptr<const Witness> speaker;
     bool dispute = false;
     const auto hear = [&](size_t index) {
       ChangedRequest& changed = *stratum[index].changed;
-      if (changed.examined) return;
+      if (changed.examined || (speaker && speaker->ruling == Ruling::Regression && is_in_a_hurry())) return;
       examine(sides_, space_, changed);
+      regressions_ += changed.ruling() == Ruling::Regression ? 1 : 0;
       // A request that attest cannot judge is left to those like it that it can.
       changed.examined = !speaker || changed.ruling() != Ruling::Unverified;
       dispute = dispute || (speaker && changed.examined && speaker->ruling != changed.ruling());
@@ -133,12 +145,14 @@ class Inquiry {
     for (const Member& member : stratum) {
       if (!member.changed->examined) member.changed->witness = speaker;
     }
-    return speaker->ruling;
+    return speaker;
   }
 
   Sides& sides_;
   const RequestSpace& space_;
   const FacetTable& table_;
+  bool may_hurry_;
+  int64_t regressions_ = 0;
   std::set<std::string> regressed_;  // binaries
 };
 
@@ -162,8 +176,8 @@ void examine(Sides& sides, const RequestSpace& space, ChangedRequest& changed) {
 }
 
 void gather_evidence(Sides& sides, const RequestSpace& space, const FacetTable& table,
-                     std::span<ChangedRequest> changes, int threads) {
-  Inquiry inquiry(sides, space, table);
+                     std::span<ChangedRequest> changes, int threads, bool may_hurry) {
+  Inquiry inquiry(sides, space, table, may_hurry);
   for (auto& [routes, cluster] : stratify(space, changes, threads)) inquiry.settle(cluster);
 }
 

@@ -34,7 +34,8 @@ double cost_of(const Case& spec);
 void examine(Sides& sides, const RequestSpace& space, ChangedRequest& changed);
 
 // Sorts requests of one architecture into strata by routes and mask, and runs a few of each.
+// With `may_hurry`, a regression may be put down to requests that an approval would have told apart from it.
 void gather_evidence(Sides& sides, const RequestSpace& space, const FacetTable& table,
-                     std::span<ChangedRequest> changes, int threads);
+                     std::span<ChangedRequest> changes, int threads, bool may_hurry);
 
 }  // namespace attest::routing
