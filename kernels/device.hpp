@@ -27,9 +27,25 @@ struct Binding {
   SparseBuffer* bytes = nullptr;
   bool writable = false;
   uint64_t alignment = 256;
-  const Layout* layout = nullptr;   // if it is a tensor: which bytes are elements and which are gaps
-  std::optional<uint64_t> address;  // where a program has it; without one, the device places it
+  const Layout* layout = nullptr;             // if it is a tensor: which bytes are elements and which are gaps
+  std::optional<uint64_t> address;            // where a program has it; without one, the device places it
+  std::span<const PointerArgument> pointers;  // to store in it, once the buffers before it are placed
+
+  template <class AddressOf>
+  void store_pointers(const AddressOf& address_of) const {
+    for (const PointerArgument& pointer : pointers) {
+      const uint64_t target = address_of(pointer.buffer) + pointer.byte_offset;
+      bytes->write(pointer.position, std::as_bytes(std::span(&target, 1)));
+    }
+  }
 };
+
+// How far past a line the case wants this buffer to start, if it says.
+inline std::optional<uint64_t> start_offset_of(const Binding& binding, const Placement& placement) {
+  const auto found = placement.start_offsets.find(binding.id.index);
+  if (binding.id.space != BufferId::Space::Tensor || found == placement.start_offsets.end()) return std::nullopt;
+  return found->second;
+}
 
 // The order in which waves and workgroups advance. Only Fair is what hardware is expected to do.
 enum class Schedule { Fair, Ascending, Descending, Shuffled };

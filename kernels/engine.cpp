@@ -47,6 +47,7 @@ RunReport run_plan(const Problem& problem, TensorData& data, Plan& planned, Devi
   for (size_t position = 0; position < planned.scratch.size(); ++position) {
     Scratch& scratch = planned.scratch[position];
     bindings.push_back({BufferId::scratch(position), scratch.name, &scratch.bytes, scratch.writable});
+    bindings.back().pointers = scratch.pointers;
   }
   RunReport report = device.run(bindings, planned.launches, options);
   for (const Launch& launch : planned.launches) report.code[launch.code->name] = launch.code;

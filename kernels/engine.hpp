@@ -11,6 +11,7 @@
 
 #include "attest/kernels/device.hpp"
 #include "attest/kernels/launch.hpp"
+#include "attest/reference/cases/blueprint.hpp"
 #include "attest/reference/feature.hpp"
 #include "attest/reference/numerics.hpp"
 #include "attest/reference/problem.hpp"
@@ -63,6 +64,8 @@ struct KernelProfile {
   int64_t query_tile = 64;
   int64_t key_tile = 64;
   int64_t query_limit = 0;  // the largest Sq; 0: none
+  Encodings encodings;
+  std::optional<float> scale;  // if the kernel takes no other
 };
 
 // All methods may be called from several threads at once.

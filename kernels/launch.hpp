@@ -62,6 +62,7 @@ struct Scratch {
   std::string name;
   SparseBuffer bytes;
   bool writable = true;
+  std::vector<PointerArgument> pointers;  // that the device stores in it, each to an earlier buffer
 };
 
 // What a library's own host code does to device memory, in words without spaces.

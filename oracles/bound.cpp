@@ -11,6 +11,8 @@ namespace {
 constexpr double kConfidence = 4;
 // The narrowest key tile that a kernel with Numerics::partial_dq is taken to have.
 constexpr double kPartialKeys = 64;
+// The same for the query tiles of Numerics::running_dkv.
+constexpr double kRunningQueries = 32;
 
 // How often a weight is rounded on its way into an output.
 int weight_roundings(const Problem& problem, Port port) {
@@ -42,6 +44,7 @@ struct Bound::Element {
   double underflow;
   double cancellation;
   double partials;
+  std::optional<double> weight_cost;
 };
 
 struct Bound::Row {
@@ -53,7 +56,7 @@ struct Bound::Row {
 };
 
 Bound::Bound(const Problem& problem, Port port, const ExpectedTensor& tensor, const Numerics& numerics)
-    : port_(port), tensor_(tensor), numerics_(numerics) {
+    : problem_(problem), port_(port), tensor_(tensor), numerics_(numerics) {
   if (port == Port::RngDump) return;
   accumulator_ = format_of(numerics.accumulator).unit_roundoff();
   if (port != Port::Max) exponential_ = numerics.exp_error;
@@ -62,12 +65,18 @@ Bound::Bound(const Problem& problem, Port port, const ExpectedTensor& tensor, co
     partial_ = relative_error(*partial, numerics.rounding);
     partial_floor_ = subnormal_error(*partial, numerics);
   }
+  const bool is_of_keys = port == Port::DK || port == Port::DV;
+  const bool is_of_o = port == Port::O || port == Port::AmaxO;
+  if (const auto running = is_of_keys ? numerics.running_dkv : is_of_o ? numerics.partial_o : std::nullopt) {
+    running_ = relative_error(*running, numerics.rounding);
+    running_floor_ = subnormal_error(*running, numerics);
+  }
   output_ = OutputRounding(problem.layout(port).type, numerics);
   price_weights(problem, numerics);
 }
 
 void Bound::price_weights(const Problem& problem, const Numerics& numerics) {
-  const DataType input = problem.layout(Port::Q).type;
+  const DataType input = resolution_of(problem);
   const DataType weights = weight_type(problem, numerics);
   const FloatFormat& format = format_of(weights);
   const double roundings = weight_roundings(problem, port_);
@@ -82,7 +91,8 @@ void Bound::price_weights(const Problem& problem, const Numerics& numerics) {
   // With the range of fp32, a weight underflows only far below the floors of the error terms.
   if (format.exponent_bits < 8) {
     const double assumed = format_of(underflow_format(input)).smallest_subnormal();
-    per_underflow_ = roundings * std::max(1.0, format.smallest_subnormal() / assumed);
+    per_underflow_ =
+        roundings * std::max(1.0, std::max(format.smallest_subnormal(), 2 * numerics.weight_floor) / assumed);
   }
   // The oracle looks for equal weights at the resolution of the inputs. Weights as wide as the accumulator suggest a
   // kernel without matrix instructions, which may sum and rescale key by key.
@@ -93,7 +103,14 @@ void Bound::price_weights(const Problem& problem, const Numerics& numerics) {
 Bound::Row Bound::row_at(int64_t position) const {
   const ErrorTerms& terms = tensor_.terms;
   Row row{.count = term(terms.count, position)};
-  row.score_error = score_error(terms, position, numerics_) + exponential_;
+  row.score_error = score_error(problem_, terms, position, numerics_) + exponential_;
+  // Quantisation prices this for O, and far more closely.
+  if (numerics_.quantised_query && port_ != Port::O) {
+    const DataType type = *numerics_.quantised_query;
+    const double steps =
+        is_float(type) ? 2 * format_of(type).unit_roundoff() : std::sqrt(problem_.qk_dim) / numerics_.top_of(type);
+    row.score_error += steps * term(terms.query, position);
+  }
   // Beyond this, any weight may be any other; the limit only keeps infinity * 0 out of the products.
   const double limited = std::min(row.score_error, 100.0);
   const bool against_own_max = port_ == Port::SumExp || port_ == Port::AmaxS;
@@ -118,6 +135,13 @@ inline double Bound::summation(const Element& element, const Row& row) const {
   return accumulator_ * (independent_errors_ ? std::min(worst, likely) : worst) + steps * accumulator_floor_;
 }
 
+// The parts of O are averaged, so their errors are too. A running sum of dK or dV is rounded after every tile.
+inline double Bound::running_sum(const Element& element, const Row& row) const {
+  const double steps = port_ == Port::DK || port_ == Port::DV ? std::ceil(row.count / kRunningQueries) + 1 : 0;
+  return running_ * (element.magnitude + steps * (element.magnitude + element.size) / 2) +
+         (2 * steps + 1) * running_floor_;
+}
+
 // Each partial result is rounded, and for dQ so is the running sum, in whatever order the tiles arrive.
 inline double Bound::partial_sums(const Element& element, const Row& row) const {
   const double running_sum = (element.partials + element.size) / 2;
@@ -138,18 +162,25 @@ inline double Bound::before_output(const Element& element, const Row& row) const
   }
   const double cancelled = accumulator_ * element.cancellation;
   if (element.magnitude == 0 && cancelled == 0) return 0;
-  const double own = rounded_weights(element) + lost + summation(element, row) + cancelled * (1 + per_magnitude_);
-  const double error = own + row.weight_change * (element.magnitude + own);
+  const double weights = element.weight_cost.value_or(rounded_weights(element) + lost);
+  const double own = weights + summation(element, row) + cancelled * (1 + per_magnitude_);
+  double error = own + row.weight_change * (element.magnitude + own);
+  if (running_ > 0) error += running_sum(element, row) + running_ * error;
   return partial_ > 0 ? error + partial_sums(element, row) + partial_ * (1 + row.partial_steps) * error : error;
 }
 
-void Bound::of_row(int64_t position, std::span<double> bounds) const {
+void Bound::of_row(int64_t position, std::span<double> bounds, std::span<const double> weight_costs) const {
   const ErrorTerms& terms = tensor_.terms;
   const Row row = row_at(position);
   for (int64_t x = 0; x < tensor_.columns; ++x) {
     const int64_t at = position * tensor_.columns + x;
-    const Element element{std::abs(tensor_.values[at]), term(terms.magnitude, at),    term(terms.spread, at),
-                          term(terms.underflow, at),    term(terms.cancellation, at), term(terms.partials, at)};
+    const Element element{std::abs(tensor_.values[at]),
+                          term(terms.magnitude, at),
+                          term(terms.spread, at),
+                          term(terms.underflow, at),
+                          term(terms.cancellation, at),
+                          term(terms.partials, at),
+                          weight_costs.empty() ? std::nullopt : std::optional(weight_costs[x])};
     const double error = before_output(element, row);
     const double reach = element.size + error;
     const bool exact = reach == 0 || std::isinf(element.size);

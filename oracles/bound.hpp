@@ -15,12 +15,13 @@ inline DataType underflow_format(DataType input) { return is_fp8(input) ? input 
 
 class Bound {
  public:
-  // `tensor` must outlive the bound. Without error terms, only the rounding of the output is allowed for.
+  // `problem` and `tensor` must outlive the bound. Without error terms, only the rounding of the output is allowed for.
   Bound(const Problem& problem, Port port, const ExpectedTensor& tensor, const Numerics& numerics);
 
   // The largest |actual - expected| that rounding explains, for each element of the row at `position`. Tolerance
   // (tolerance.hpp) cuts it further.
-  void of_row(int64_t position, std::span<double> bounds) const;
+  // `weight_costs`, unless empty, is what rounding the weights costs each element.
+  void of_row(int64_t position, std::span<double> bounds, std::span<const double> weight_costs = {}) const;
   double of_element(const Index4& index) const;
 
  private:
@@ -31,9 +32,11 @@ class Bound {
   Row row_at(int64_t position) const;
   double rounded_weights(const Element& element) const;
   double summation(const Element& element, const Row& row) const;
+  double running_sum(const Element& element, const Row& row) const;
   double partial_sums(const Element& element, const Row& row) const;
   double before_output(const Element& element, const Row& row) const;
 
+  const Problem& problem_;
   Port port_;
   const ExpectedTensor& tensor_;
   Numerics numerics_;
@@ -42,10 +45,12 @@ class Bound {
   // Each is the largest relative error of one rounding, or zero if there is no such rounding.
   double accumulator_ = 0;
   double partial_ = 0;
+  double running_ = 0;      // of a part of O, or of dK or dV after each query tile
   double exponential_ = 0;  // as an error of the score
   // Each is the largest absolute error of one rounding below the normal range.
   double accumulator_floor_ = 0;
   double partial_floor_ = 0;
+  double running_floor_ = 0;
 
   // What rounding the weights costs per unit of an error term.
   double per_magnitude_ = 0;

@@ -64,6 +64,7 @@ class OutputJudge {
   template <class Visit>
   void for_each_element(Visit visit) {
     expected_.for_each_row([&](int64_t position, int64_t batch, int64_t head, int64_t row) {
+      if (layout_.has_free_pad_rows && row >= layout_.live_rows(batch)) return;
       read_row(layout_, buffer_, batch, head, row, actual_);
       tolerance_.select(position, batch, head, row);
       for (int64_t x = 0; x < expected_.columns; ++x) {
@@ -126,6 +127,13 @@ Mismatch describe_stray_writes(Port port, const Layout& layout, const SparseBuff
 }
 
 }  // namespace
+
+bool passes(const Problem& problem, Port port, const Expected& expected, const Numerics& numerics,
+            const TensorData& data) {
+  Comparison comparison;
+  OutputJudge(problem, port, expected, numerics, data).judge(comparison);
+  return comparison.mismatches.empty() && comparison.vacuous.empty();
+}
 
 Comparison compare(const Problem& problem, const Expected& expected, const Numerics& numerics, const TensorData& data) {
   Comparison comparison;

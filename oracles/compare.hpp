@@ -36,4 +36,8 @@ struct Comparison {
 // `data` holds the inputs and the outputs. Where V is only poison, O is not held to its range.
 Comparison compare(const Problem& problem, const Expected& expected, const Numerics& numerics, const TensorData& data);
 
+// Whether the elements of one output are right, by a bound that is not vacuous.
+bool passes(const Problem& problem, Port port, const Expected& expected, const Numerics& numerics,
+            const TensorData& data);
+
 }  // namespace attest

@@ -23,19 +23,37 @@ inline double subnormal_error(DataType type, const Numerics& numerics) {
   return flushed ? format.smallest_normal() : format.smallest_normal() * relative_error(type, numerics.rounding);
 }
 
-// Rule 14 fixes the format of weights that are scaled.
+// The format at whose resolution the oracle looks at the inputs. Those that are coarser than fp8 meet fp8 weights.
+inline DataType resolution_of(const Problem& problem) {
+  const DataType query = problem.layout(Port::Q).type;
+  return is_quantised(query) && !is_fp8(query) ? DataType::Fp8E4M3 : query;
+}
+
+// Rule 14 fixes the format of weights that are scaled. Those scaled by the tile are left to Quantisation.
 inline DataType weight_type(const Problem& problem, const Numerics& numerics) {
-  return problem.has(Port::ScaleS) ? problem.layout(Port::Q).type : numerics.weights;
+  if (problem.has(Port::ScaleS)) return problem.layout(Port::Q).type;
+  return numerics.weight_scale == WeightScale::Tile ? numerics.accumulator : numerics.weights;
 }
 
 // An array that an output does not need counts as zeros.
 inline double term(const std::vector<float>& array, int64_t index) { return array.empty() ? 0 : array[index]; }
 
 // How far a score of the row at `position` can be off, before the exponential.
-inline double score_error(const ErrorTerms& terms, int64_t position, const Numerics& numerics) {
-  const double summed = format_of(numerics.accumulator).unit_roundoff() * term(terms.score, position);
-  if (!numerics.scaled_query) return summed;
-  return summed + relative_error(*numerics.scaled_query, numerics.rounding) * term(terms.query, position);
+inline double score_error(const Problem& problem, const ErrorTerms& terms, int64_t position, const Numerics& numerics) {
+  const double products = term(terms.query, position);
+  double error = format_of(numerics.accumulator).unit_roundoff() * term(terms.score, position);
+  if (numerics.scaled_query) error += relative_error(*numerics.scaled_query, numerics.rounding) * products;
+  if (!numerics.scores) return error;
+  // What `score` holds beside the dot product is at least eight times the size of any score that matters. Both terms
+  // are rounded up, by less than this slack.
+  constexpr double kSlack = 1 - 0x1p-6;
+  const double size = (term(terms.score, position) - kSlack * static_cast<double>(problem.qk_dim + 8) * products) / 8;
+  const Attributes& attributes = problem.attributes();
+  const int additions =
+      (problem.has(Port::Bias) ? 1 : 0) + (attributes.alibi_mask ? 1 : 0) + (attributes.softcap ? 2 : 0);
+  // Once as a product, once when scaled, and once for each thing that is then done to it.
+  const double rounded = additions > 0 ? 2 * products + additions * size : 2 * std::min(products, size);
+  return error + relative_error(*numerics.scores, numerics.rounding) * rounded;
 }
 
 // The last rounding, to an output's type.

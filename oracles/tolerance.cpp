@@ -4,17 +4,29 @@ namespace attest {
 
 Tolerance::Tolerance(const Problem& problem, Port port, const Expected& expected, const Numerics& numerics,
                      const TensorData& data)
-    : tensor_(expected.outputs.at(port)),
+    : problem_(problem),
+      numerics_(numerics),
+      tensor_(expected.outputs.at(port)),
       bound_(problem, port, tensor_, numerics),
       largest_(is_float(problem.layout(port).type) ? format_of(problem.layout(port).type).largest() : INFINITY),
       saturates_(is_fp8(problem.layout(port).type)),
       below_(tensor_.columns) {
-  if (port == Port::O) range_.emplace(problem, expected, numerics, data);
+  if (port != Port::O) return;
+  if (Quantisation::applies(problem, numerics) && !tensor_.terms.score.empty())
+    quantisation_.emplace(problem, numerics, data);
+  // Weights that are scaled by the tile need not add up to anything near 1.
+  if (numerics.weight_scale != WeightScale::Tile) range_.emplace(problem, expected, numerics, data);
 }
 
 void Tolerance::select(int64_t position, int64_t batch, int64_t head, int64_t row) {
   wanted_ = tensor_.row(position);
-  bound_.of_row(position, below_);
+  std::span<const double> costs;
+  if (quantisation_) {
+    const auto magnitudes = std::span(tensor_.terms.magnitude).subspan(position * tensor_.columns, tensor_.columns);
+    costs = quantisation_->costs({batch, head}, row, wanted_, magnitudes,
+                                 score_error(problem_, tensor_.terms, position, numerics_));
+  }
+  bound_.of_row(position, below_, costs);
   above_ = below_;
   if (range_) range_->narrow(position, {batch, head}, row, below_, above_);
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "attest/oracles/bound.hpp"
+#include "attest/oracles/quantisation.hpp"
 #include "attest/oracles/value_range.hpp"
 
 namespace attest {
@@ -40,8 +41,11 @@ class Tolerance {
   }
 
  private:
+  const Problem& problem_;
+  const Numerics& numerics_;
   const ExpectedTensor& tensor_;
   Bound bound_;
+  std::optional<Quantisation> quantisation_;
   std::optional<ValueRange> range_;
   double largest_;
   bool saturates_;

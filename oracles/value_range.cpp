@@ -32,7 +32,7 @@ bool ValueRange::is_wide(int64_t position) const {
   const ErrorTerms& terms = o_.terms;
   if (terms.score.empty()) return false;
   const double rounding = format_of(weights_).unit_roundoff() / 2;
-  if (score_error(terms, position, numerics_) + numerics_.exp_error > rounding) return true;
+  if (score_error(problem_, terms, position, numerics_) + numerics_.exp_error > rounding) return true;
   if (format_of(weights_).exponent_bits >= 8) return false;
   for (int64_t at = position * o_.columns; at < (position + 1) * o_.columns; ++at) {
     if (terms.underflow[at] > rounding * terms.magnitude[at]) return true;
@@ -43,12 +43,12 @@ bool ValueRange::is_wide(int64_t position) const {
 void ValueRange::select(fast::Head head) {
   if (head == head_) return;
   head_ = head;
-  gathered_ = {-1, -1};
-  has_sink_ = inputs_.scalar(Port::Sink, -INFINITY, {0, head.index}) != -INFINITY;
+  const bool had_sink = std::exchange(has_sink_, inputs_.scalar(Port::Sink, -INFINITY, {0, head.index}) != -INFINITY);
   const fast::Head v_head{head.batch, problem_.v_head_of(head.index)};
+  if (v_head != v_head_ || has_sink_ != had_sink) gathered_ = {-1, -1};
   if (v_head == v_head_) return;
   v_head_ = v_head;
-  head_gain_ = gain_ * inputs_.scalar(Port::DescaleV, 1, v_head);
+  head_gain_ = gain_ * inputs_.head_descale(Port::V, v_head);
   values_.reshape(problem_.keys[head.batch], problem_.v_dim);
   inputs_.read_rows(Port::V, v_head, 0, head_gain_, values_);
   values_are_finite_ = fast::all_finite(values_);
@@ -66,7 +66,7 @@ void ValueRange::read_factors(int64_t row, KeyRange keys) {
   }
   bias_.assign(factors_.size(), 0);
   if (problem_.has(Port::Bias)) inputs_.read_columns(Port::Bias, head_, row, keys.begin, bias_);
-  if (problem_.has(Port::BlockMask)) inputs_.apply_block_mask(head_, row, keys.begin, bias_);
+  inputs_.hide_keys(head_, row, keys.begin, bias_);
   for (size_t at = 0; at < bias_.size(); ++at) {
     if (bias_[at] == -INFINITY) factors_[at] = NAN;
   }
@@ -85,8 +85,8 @@ void ValueRange::include(std::span<const double> values, double factor) {
 
 void ValueRange::gather(int64_t row) {
   const KeyRange keys = problem_.visible_keys(head_.batch, row);
-  const bool band_alone =
-      !problem_.has(Port::Bias) && !problem_.has(Port::BlockMask) && problem_.dropout == Dropout::None;
+  const bool band_alone = !problem_.has(Port::Bias) && !problem_.has(Port::BlockMask) &&
+                          problem_.dropout == Dropout::None && problem_.band.first_keys == 0;
   if (!band_alone || keys.begin != gathered_.begin || keys.end < gathered_.end) {
     // A sink is a key whose value is zero.
     summands_ = has_sink_ ? 1 : 0;
@@ -115,14 +115,16 @@ ValueRange::Total ValueRange::total_weight(int64_t position) const {
 
   // The largest weight is 1 but for the rounding of the maximum, so the denominator is no less than 1 / peak.
   const double peak = std::exp(numerics_.exp_error + std::min(uncertainty, 1.0));
-  const double underflow = count * subnormal_error(weights_, numerics_) / scale_s * peak;
+  const double underflow =
+      count * std::max(subnormal_error(weights_, numerics_) / scale_s, numerics_.weight_floor) * peak;
   const double unit = relative_error(weights_, numerics_.rounding);
   // Dropout's scale may be applied before the rounding, which then differs from that of the denominator.
   const double rounded = (problem_.dropout == Dropout::None ? 1 : 2) * unit / (1 - unit) + underflow;
   const double unsaturated = std::min(1.0, format_of(weights_).largest() / (scale_s * peak));
 
   const double drift = summands_ > 1 ? numerics_.exp_error + std::min(uncertainty, kMostDrift) : 0;
-  const double others = std::exp(drift + 4 * (count + kFinalSteps) * accumulator);
+  const double parts = numerics_.partial_o ? relative_error(*numerics_.partial_o, numerics_.rounding) : 0;
+  const double others = std::exp(drift + 4 * (count + kFinalSteps) * accumulator) / (1 - parts);
   // No rounding makes a weight negative, or more than doubles it.
   return {std::max(0.0, 1 - rounded) * unsaturated / others, std::min(2.0, 1 + rounded) * others};
 }
@@ -135,7 +137,8 @@ void ValueRange::narrow(int64_t position, fast::Head head, int64_t row, std::spa
   gather(row);
   const Total total = total_weight(position);
   const double flushed = 2 * (static_cast<double>(summands_) + kFinalSteps) *
-                         subnormal_error(numerics_.accumulator, numerics_) * std::max(1.0, std::abs(head_gain_));
+                             subnormal_error(numerics_.accumulator, numerics_) * std::max(1.0, std::abs(head_gain_)) +
+                         (numerics_.partial_o ? subnormal_error(*numerics_.partial_o, numerics_) : 0);
   const OutputRounding rounding(problem_.layout(Port::O).type, numerics_);
   const std::span<const double> wanted = o_.row(position);
   for (size_t x = 0; x < wanted.size(); ++x) {

@@ -24,6 +24,9 @@ Band band_of(const Attributes& attributes) {
   }
   if (attributes.causal_mask || attributes.causal_mask_bottom_right) band.right = band.right.value_or(0);
   if (attributes.causal_mask_bottom_right) band.diagonal = Diagonal::BottomRight;
+  const int64_t first_keys = attributes.sink_size.value_or(0);
+  if (first_keys < 0) throw InvalidGraph(38, "sink_size", fmt::format("{} is below 0", first_keys));
+  if (band.left) band.first_keys = first_keys;
   return band;
 }
 
@@ -32,6 +35,7 @@ std::string describe(const Band& band) {
   std::string text(name_of(band.diagonal));
   if (band.left) text += fmt::format(", left bound {}", *band.left);
   if (band.right) text += fmt::format(", right bound {}", *band.right);
+  if (band.first_keys > 0) text += fmt::format(", first {} keys kept", band.first_keys);
   return text;
 }
 

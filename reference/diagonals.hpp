@@ -20,7 +20,7 @@ inline std::pair<int64_t, int64_t> diagonals(const Band& band, int64_t queries, 
 // The band without the bounds that hide no key, at any lengths up to these.
 inline Band without_idle_bounds(Band band, int64_t queries, int64_t keys) {
   const auto [least, greatest] = diagonals(band, queries, keys);
-  if (least == 1 - queries) band.left.reset();
+  if (least == 1 - queries) band = {std::nullopt, band.right, band.diagonal};
   if (greatest == keys - 1) band.right.reset();
   return band.is_open() ? Band{} : band;
 }

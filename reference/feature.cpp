@@ -1,6 +1,5 @@
 #include "attest/reference/feature.hpp"
 
-#include "attest/reference/graph_rules.hpp"
 #include "attest/reference/problem.hpp"
 #include "attest/reference/support/names.hpp"
 
@@ -8,43 +7,27 @@ namespace attest {
 namespace {
 
 constexpr auto kNames = std::to_array<std::string_view>(
-    {"backward", "padded",           "ragged-q",     "ragged-kv",      "paged",         "packed-table",
-     "gqa",      "unequal-kv-heads", "causal",       "right-bound",    "window",        "bottom-right",
-     "stats",    "max-sum-exp",      "scale-tensor", "bias",           "alibi",         "sink",
-     "softcap",  "block-mask",       "dropout-mask", "dropout-philox", "rng-dump",      "descale",
-     "scale-s",  "scale-o",          "amax",         "bias-gradient",  "sink-gradient", "deterministic"});
-static_assert(kNames.size() == static_cast<size_t>(Feature::Deterministic) + 1);
+    {"backward",         "padded",        "ragged-q",      "ragged-kv", "paged",        "packed-table", "gqa",
+     "unequal-kv-heads", "causal",        "right-bound",   "window",    "bottom-right", "stats",        "max-sum-exp",
+     "scale-tensor",     "bias",          "alibi",         "sink",      "softcap",      "block-mask",   "dropout-mask",
+     "dropout-philox",   "rng-dump",      "descale",       "scale-s",   "scale-o",      "amax",         "bias-gradient",
+     "sink-gradient",    "deterministic", "block-descale", "view",      "first-keys",   "cu-seq-len"});
+static_assert(kNames.size() == static_cast<size_t>(Feature::CuSeqLen) + 1);
 
 constexpr auto kAllFeatures = enum_values<Feature, kNames.size()>();
 
-// A feature is in use if any of its ports is.
-constexpr auto kPortFeatures = std::to_array<std::pair<Port, Feature>>({
-    {Port::PageTableK, Feature::Paged},
-    {Port::PageTableV, Feature::Paged},
-    {Port::Max, Feature::MaxSumExp},
-    {Port::SumExp, Feature::MaxSumExp},
-    {Port::Scale, Feature::ScaleTensor},
-    {Port::Bias, Feature::Bias},
-    {Port::Sink, Feature::Sink},
-    {Port::BlockMask, Feature::BlockMask},
-    {Port::RngDump, Feature::RngDump},
-    {Port::DescaleQ, Feature::Descale},
-    {Port::DescaleK, Feature::Descale},
-    {Port::DescaleV, Feature::Descale},
-    {Port::ScaleS, Feature::ScaleS},
-    {Port::ScaleO, Feature::ScaleO},
-    {Port::AmaxS, Feature::Amax},
-    {Port::AmaxO, Feature::Amax},
-    {Port::DBias, Feature::BiasGradient},
-    {Port::DSink, Feature::SinkGradient},
-});
-
-Features storage_features(const Problem& problem) {
+Features features_of_tensors(const Problem& problem) {
   Features features;
   for (const Port port : all_ports()) {
     if (!problem.has(port)) continue;
     const Layout& layout = problem.layout(port);
     const auto side = length_port_of(port);
+    if (const auto feature = facts_of(port).feature) features.set(*feature);
+    if (problem.tensor(port).alias) features.set(Feature::View);
+    if (facts_of(port).elements == Elements::Descale) {
+      if (problem.has_block_descale(*facts_of(port).serves)) features.set(Feature::BlockDescale);
+      continue;
+    }
     if (layout.storage == Storage::Ragged) {
       features.set(!side ? Feature::PackedTable : side == Port::SeqLenQ ? Feature::RaggedQ : Feature::RaggedKv);
     }
@@ -64,10 +47,7 @@ std::string_view name_of(Feature feature) { return kNames.at(static_cast<size_t>
 std::optional<Feature> feature_named(std::string_view name) { return enum_named<Feature>(kNames, name); }
 
 Features features_of(const Problem& problem) {
-  Features features = storage_features(problem);
-  for (const auto& [port, feature] : kPortFeatures) {
-    if (problem.has(port)) features.set(feature);
-  }
+  Features features = features_of_tensors(problem);
   const Band& band = problem.band;
   features.set(Feature::Backward, problem.is_backward());
   features.set(Feature::Gqa, problem.k_heads != problem.q_heads || problem.v_heads != problem.q_heads);
@@ -75,6 +55,7 @@ Features features_of(const Problem& problem) {
   features.set(Feature::Causal, band.right == 0);
   features.set(Feature::RightBound, band.right > 0);
   features.set(Feature::Window, band.left.has_value());
+  features.set(Feature::FirstKeys, band.first_keys > 0);
   features.set(Feature::BottomRight, !band.is_open() && band.diagonal == Diagonal::BottomRight);
   features.set(Feature::Stats, !problem.is_backward() && problem.has(Port::Stats));
   features.set(Feature::Alibi, problem.attributes().alibi_mask);

@@ -42,6 +42,10 @@ enum class Feature {
   BiasGradient,
   SinkGradient,
   Deterministic,
+  BlockDescale,  // any that is not one fp32 number for a batch and KV head
+  View,
+  FirstKeys,
+  CuSeqLen,
 };
 
 class Features {

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "attest/reference/graph_rules.hpp"
+#include "attest/reference/shape_rules.hpp"
 #include "attest/reference/sparse_buffer.hpp"
 #include "attest/reference/support/arithmetic.hpp"
 #include "attest/reference/support/error.hpp"
@@ -116,14 +118,24 @@ std::vector<int64_t> lengths_from_offsets(const Problem& problem, Port port, int
   return lengths;
 }
 
+// Rule 39.
+std::vector<int64_t> differences(std::vector<int64_t> sums, Port port) {
+  if (sums.front() != 0) reject(39, name_of(port), fmt::format("it starts at {}, not 0", sums.front()));
+  if (!std::ranges::is_sorted(sums)) reject(39, name_of(port), "its sums decrease");
+  std::adjacent_difference(sums.begin(), sums.end(), sums.begin());
+  sums.erase(sums.begin());
+  return sums;
+}
+
 // Empty if the side has neither a length tensor nor a ragged tensor.
 std::vector<int64_t> side_lengths(const Problem& problem, Port length_port, int64_t maximum) {
   const Graph& graph = problem.graph();
-  if (const Tensor* tensor = graph.find(length_port)) {
-    const std::vector<int64_t>& lengths = integers_of(problem.spec, *tensor, name_of(length_port));
+  if (const auto port = graph.lengths_in_use(length_port)) {
+    std::vector<int64_t> lengths = integers_of(problem.spec, *graph.find(*port), name_of(*port));
+    if (port != length_port) lengths = differences(std::move(lengths), *port);
     for (const int64_t length : lengths) {
       if (length < 0 || length > maximum)
-        reject(6, name_of(length_port), fmt::format("{} is outside [0, {}]", length, maximum));
+        reject(6, name_of(*port), fmt::format("{} is outside [0, {}]", length, maximum));
     }
     return lengths;
   }
@@ -143,6 +155,7 @@ Layout strided_layout(const Tensor& tensor, Storage storage, std::vector<int64_t
   Layout layout{.uid = tensor.uid, .type = tensor.type, .storage = storage, .shape = shape_of(tensor)};
   std::copy_backward(tensor.strides.begin(), tensor.strides.end(), layout.strides.end());
   layout.lengths = std::move(lengths);
+  layout.has_free_pad_rows = tensor.has_free_pad_rows;
   return layout;
 }
 
@@ -163,11 +176,12 @@ Layout ragged_layout(const Problem& problem, Port port, const std::vector<int64_
     if (first < end_row) reject(21, field, fmt::format("batch {} shares row {} with another", batch, first));
     end_row = first + lengths[batch];
   }
-  if (end_row == 0) return layout;
+  const int64_t spare_rows = std::min<int64_t>(problem.tensor(port).spare_rows, SparseBuffer::kMaxSize);
+  if (end_row + spare_rows == 0) return layout;
 
   const Index4 extents{1, layout.shape[1], end_row, layout.shape[3]};
-  layout.span = span_of(extents, layout.strides, layout.type, field);
-  if (has_aliasing(extents, layout.strides)) {
+  layout.span = span_of({1, extents[1], end_row + spare_rows, extents[3]}, layout.strides, layout.type, field);
+  if (end_row > 0 && has_aliasing(extents, layout.strides)) {
     reject(21, field,
            fmt::format("strides [{}] make elements of its {} rows alias",
                        fmt::join(problem.graph().find(port)->strides, ","), end_row));
@@ -227,6 +241,53 @@ Layout unpaged_layout(const Problem& problem, Port port, const std::vector<int64
   return layout;
 }
 
+// Rule 36. Its rows are blocks of the operand's, whose lengths and pages it follows.
+Layout descale_layout(const Problem& problem, Port port) {
+  const Blocks blocks = blocks_of(problem, port);
+  const Layout& operand = problem.layout(*facts_of(port).serves);
+  Layout layout = dense_layout(problem.tensor(port), name_of(port));
+  layout.block = blocks.extents;
+  if (blocks.is_paged) {
+    layout.storage = Storage::Paged;
+    layout.page_size = layout.shape[2];
+    layout.pages = operand.pages;
+    layout.shape[0] = problem.batches;
+    layout.shape[2] = divide_up(problem.max_keys, layout.block[2]);
+  }
+  if (blocks.is_paged || (layout.shape[0] == problem.batches && layout.shape[2] > 1)) {
+    for (const int64_t rows : operand.lengths) layout.lengths.push_back(divide_up(rows, layout.block[2]));
+  }
+  return layout;
+}
+
+// Rule 37. A buffer reaches as far as the last of the tensors in it.
+void place_views(Problem& problem) {
+  std::map<Uid, int64_t> spans;
+  for (const Port port : all_ports()) {
+    if (!problem.has(port)) continue;
+    Layout& layout = *problem.layouts[static_cast<size_t>(port)];
+    if (const auto& alias = problem.tensor(port).alias) {
+      layout.uid = alias->of;
+      layout.start = alias->byte_offset / size_of(layout.type);
+    }
+    const int64_t end = within_limit(static_cast<Wide>(layout.start) + layout.span, layout.type, name_of(port));
+    spans[layout.uid] = std::max(spans[layout.uid], layout.span > 0 ? end : 0);
+  }
+  for (std::optional<Layout>& layout : problem.layouts) {
+    if (layout) layout->span = spans.at(layout->uid);
+  }
+}
+
+// Rule 26.
+void check_start_offsets(const Case& spec) {
+  for (const auto& [uid, offset] : spec.placement.start_offsets) {
+    const Tensor* tensor = spec.graph.find(uid);
+    if (tensor == nullptr || offset % tensor->alignment == 0) continue;
+    reject(26, fmt::format("tensor {}", uid),
+           fmt::format("it starts {} bytes past a line, but declares an alignment of {}", offset, tensor->alignment));
+  }
+}
+
 }  // namespace
 
 Layout dense_layout(const Tensor& tensor, std::string_view field) {
@@ -248,14 +309,19 @@ void resolve_geometry(Problem& problem) {
   const auto slot = [&](Port port) -> std::optional<Layout>& { return problem.layouts[static_cast<size_t>(port)]; };
   for (const Port port : all_ports()) {
     if (!problem.has(port) || slot(port)) continue;
-    if (const auto table = page_table_of(problem.graph(), port)) {
+    if (const auto table = problem.graph().page_table_of(port)) {
       slot(*table) = page_table_layout(problem, *table, problem.graph().find(port)->dims[2]);
       slot(port) = paged_layout(problem, port, *table);
+    } else if (facts_of(port).elements == Elements::Descale) {
+      slot(port) = descale_layout(problem, port);
     } else {
       const auto side = length_port_of(port);
       slot(port) = unpaged_layout(problem, port, !side ? unbound : side == Port::SeqLenQ ? queries : keys);
     }
   }
+  if (std::ranges::any_of(problem.graph().tensors, [](const Tensor& each) { return each.alias.has_value(); }))
+    place_views(problem);
+  check_start_offsets(problem.spec);
   for (const Port port : {Port::Seed, Port::Offset}) {
     if (problem.has(port) && problem.spec.integers.contains(problem.layout(port).uid)) {
       integers_of(problem.spec, problem.tensor(port), name_of(port));

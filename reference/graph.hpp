@@ -4,65 +4,28 @@
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "attest/reference/number_format.hpp"
+#include "attest/reference/port.hpp"
 
 namespace attest {
 
 using Uid = int64_t;
 
-enum class Direction { Forward, Backward };
 enum class Diagonal { TopLeft, BottomRight };
 
-enum class Port {
-  Q,
-  K,
-  V,
-  Bias,
-  Scale,
-  SeqLenQ,
-  SeqLenKv,
-  Seed,
-  Offset,
-  DropoutMask,
-  DropoutScale,
-  DropoutScaleInv,
-  PageTableK,
-  PageTableV,
-  BlockMask,
-  Sink,
-  DescaleQ,
-  DescaleK,
-  DescaleV,
-  DescaleS,
-  ScaleS,
-  ScaleO,
-  O,
-  Stats,
-  Max,
-  SumExp,
-  RngDump,
-  AmaxS,
-  AmaxO,
-  DO,
-  DQ,
-  DK,
-  DV,
-  DBias,
-  DSink,
-};
-inline constexpr int kPortCount = static_cast<int>(Port::DSink) + 1;
-
-enum class Role { Absent, Input, Output };
-
-std::span<const Port> all_ports();
-std::string_view name_of(Port port);  // hipDNN's name, without `_tensor_uid`
-Role role_of(Port port, Direction direction);
 std::string_view name_of(Diagonal diagonal);
+
+// Rule 37: the tensor has no memory of its own, and lies in another's.
+struct Alias {
+  Uid of = 0;
+  int64_t byte_offset = 0;
+
+  bool operator==(const Alias&) const = default;
+};
 
 struct Tensor {
   Uid uid = 0;
@@ -75,6 +38,9 @@ struct Tensor {
   int64_t ragged_multiplier = 1;
   bool runtime_scalar = false;          // passed by value at run time
   std::optional<uint64_t> baked_value;  // a scalar stored in the graph, as the bits of `type`
+  std::optional<Alias> alias;
+  int64_t spare_rows = 0;          // of a ragged buffer, after its last owned row
+  bool has_free_pad_rows = false;  // of a dense output: they may hold anything
 
   bool operator==(const Tensor&) const = default;
 };
@@ -92,6 +58,7 @@ struct Attributes {
   std::optional<float> softcap;
   std::optional<int64_t> left_bound;
   std::optional<int64_t> right_bound;
+  std::optional<int64_t> sink_size;  // the first keys, which the left bound does not hide
   std::optional<int64_t> max_seq_len_kv;
   // Hints that choose an implementation and do not change the result.
   std::optional<int64_t> max_total_seq_len_q;
@@ -117,6 +84,10 @@ struct Graph {
   const Tensor* find(Port port) const { return has(port) ? find(*uid_at(port)) : nullptr; }
   Tensor* find(Uid uid);
   Tensor* find(Port port) { return has(port) ? find(*uid_at(port)) : nullptr; }
+  // For seq_len_q or seq_len_kv: that port, or the running sums in its place, if either is in use.
+  std::optional<Port> lengths_in_use(Port lengths) const;
+  // The table that pages a port, if the graph has one.
+  std::optional<Port> page_table_of(Port port) const;
 
   bool operator==(const Graph&) const = default;
 };

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "attest/reference/support/error.hpp"
@@ -18,8 +18,11 @@ constexpr std::string_view kPortSuffix = "_tensor_uid";
 constexpr size_t kMaxTensors = 256;
 
 // Types that hipDNN has and that no attention graph can use here.
-constexpr auto kOtherTypes =
-    std::to_array<std::string_view>({"unset", "int4", "fp8_e8m0", "fp6_e2m3", "fp6_e3m2", "fp4_e2m1"});
+constexpr auto kOtherTypes = std::to_array<std::string_view>({"unset", "int4"});
+// What other libraries call a type.
+const std::map<std::string, std::string> kForeignTypes{{"float16", "half"},  {"fp16", "half"},   {"bf16", "bfloat16"},
+                                                       {"float32", "float"}, {"fp32", "float"},  {"float64", "double"},
+                                                       {"fp64", "double"},   {"bool", "boolean"}};
 
 template <class T>
 struct Setting {
@@ -54,19 +57,27 @@ const char* settings_key(Direction direction) { return direction == Direction::F
 }
 
 std::string read_choice(const JsonField& field, std::initializer_list<std::string_view> choices) {
-  std::string name = field.string();
-  if (std::find(choices.begin(), choices.end(), name) == choices.end()) {
-    field.fail(fmt::format("\"{}\" is not one of {}", name, fmt::join(choices, ", ")));
+  const std::string name = field.string();
+  const auto* found =
+      std::ranges::find(choices, lower_case(name), [](std::string_view each) { return lower_case(each); });
+  if (found == choices.end()) field.fail(fmt::format("\"{}\" is not one of {}", name, fmt::join(choices, ", ")));
+  return std::string(*found);
+}
+
+Diagonal read_diagonal(const JsonField& field) {
+  if (read_choice(field, {"TOP_LEFT", "BOTTOM_RIGHT"}) == "TOP_LEFT") return Diagonal::TopLeft;
+  if (field.string() != "BOTTOM_RIGHT") {
+    field.fail(fmt::format("hipDNN takes \"{}\" for TOP_LEFT; write BOTTOM_RIGHT in capitals", field.string()));
   }
-  return name;
+  return Diagonal::BottomRight;
 }
 
 std::string read_type_name(const JsonField& field) {
-  std::string name = field.string();
-  if (!data_type_named(name) && std::find(kOtherTypes.begin(), kOtherTypes.end(), name) == kOtherTypes.end()) {
-    field.fail(fmt::format("\"{}\" is not a data type", name));
-  }
-  return name;
+  std::string name = lower_case(field.string());
+  if (data_type_named(name) || std::ranges::count(kOtherTypes, name) > 0) return name;
+  const auto meant = kForeignTypes.find(name);
+  field.fail(fmt::format("\"{}\" is not a data type{}", field.string(),
+                         meant != kForeignTypes.end() ? fmt::format("; hipDNN calls it \"{}\"", meant->second) : ""));
 }
 
 template <class T, size_t N>
@@ -77,8 +88,8 @@ const Setting<T>* find_setting(const std::array<Setting<T>, N>& settings, std::s
 
 const std::vector<std::string>& setting_keys() {
   static const std::vector<std::string> keys = [] {
-    std::vector<std::string> all{"attest_softcap", "generate_stats", "diagonal_alignment", "implementation",
-                                 "mma_core_mode"};
+    std::vector<std::string> all{"attest_softcap",     "sink_size",      "generate_stats",
+                                 "diagonal_alignment", "implementation", "mma_core_mode"};
     for (const auto& flag : kFlags) all.emplace_back(flag.key);
     for (const auto& real : kReals) all.emplace_back(real.key);
     for (const auto& integer : kIntegers) all.emplace_back(integer.key);
@@ -99,8 +110,9 @@ void read_setting(const std::string& key, const JsonField& field, Attributes& at
   } else if (key == "generate_stats") {
     attributes.generate_stats = field.boolean();
   } else if (key == "diagonal_alignment") {
-    const bool top_left = read_choice(field, {"TOP_LEFT", "BOTTOM_RIGHT"}) == "TOP_LEFT";
-    attributes.diagonal_alignment = top_left ? Diagonal::TopLeft : Diagonal::BottomRight;
+    attributes.diagonal_alignment = read_diagonal(field);
+  } else if (key == "sink_size") {
+    attributes.sink_size = field.integer();
   } else if (key == "implementation") {
     attributes.implementation = read_choice(field, {"AUTO", "COMPOSITE", "UNIFIED"});
   } else if (key == "mma_core_mode") {
@@ -180,9 +192,9 @@ Json baked_value_to_json(DataType type, uint64_t bits) {
 }
 
 Tensor read_tensor(const JsonField& field) {
-  refuse_near_misses(field,
-                     {"uid", "name", "data_type", "dims", "strides", "virtual", "alignment", "value", "value_type",
-                      "ragged_offset_tensor_uid", "ragged_offset_multiplier", "is_runtime_pass_by_value"});
+  refuse_near_misses(field, {"uid", "name", "data_type", "dims", "strides", "virtual", "alignment", "value",
+                             "value_type", "ragged_offset_tensor_uid", "ragged_offset_multiplier",
+                             "is_runtime_pass_by_value", "attest_alias", "attest_spare_rows", "attest_free_pad_rows"});
   Tensor tensor;
   tensor.uid = field.at("uid").integer();
   if (const auto name = field.find("name")) tensor.name = name->string();
@@ -197,6 +209,9 @@ Tensor read_tensor(const JsonField& field) {
   if (const auto multiplier = field.find("ragged_offset_multiplier")) tensor.ragged_multiplier = multiplier->integer();
   if (const auto flag = field.find("is_runtime_pass_by_value")) tensor.runtime_scalar = flag->boolean();
   if (const auto value = field.find("value")) tensor.baked_value = read_baked_value(field, *value, tensor.type);
+  if (const auto alias = field.find("attest_alias")) tensor.alias = read_alias(*alias);
+  if (const auto rows = field.find("attest_spare_rows")) tensor.spare_rows = rows->integer();
+  if (const auto flag = field.find("attest_free_pad_rows")) tensor.has_free_pad_rows = flag->boolean();
   return tensor;
 }
 
@@ -215,6 +230,9 @@ Json tensor_to_json(const Tensor& tensor) {
     json["value_type"] = value_type_of(tensor.type);
     json["value"] = baked_value_to_json(tensor.type, *tensor.baked_value);
   }
+  if (tensor.alias) json["attest_alias"] = {{"of", tensor.alias->of}, {"byte_offset", tensor.alias->byte_offset}};
+  if (tensor.spare_rows != 0) json["attest_spare_rows"] = tensor.spare_rows;
+  if (tensor.has_free_pad_rows) json["attest_free_pad_rows"] = true;
   return json;
 }
 
@@ -240,14 +258,14 @@ Json settings_to_json(const Attributes& attributes, Direction direction) {
     json["implementation"] = attributes.implementation;
   }
   if (attributes.softcap) json["attest_softcap"] = json_number(*attributes.softcap);
+  if (attributes.sink_size) json["sink_size"] = *attributes.sink_size;
   return json;
 }
 
-// hipDNN's reader wants a null for each unused port.
 Json ports_to_json(const Graph& graph, Role role) {
   Json json = Json::object();
   for (const Port port : all_ports()) {
-    if (role_of(port, graph.direction) != role) continue;
+    if (role_of(port, graph.direction) != role || !(graph.has(port) || facts_of(port).is_always_written)) continue;
     json[key_of(port)] = graph.has(port) ? Json(*graph.uid_at(port)) : Json();
   }
   return json;
@@ -261,9 +279,17 @@ bool has_sdpa_node(const JsonField& document) {
     const std::string type = node.at("type").string();
     if (type == kForwardNode || type == kBackwardNode) return true;
     // A misspelt type must not pass for another operation, which a walk would skip.
-    if (strcasestr(type.c_str(), "sdpa") != nullptr) read_choice(node.at("type"), {kForwardNode, kBackwardNode});
+    if (lower_case(type).find("sdpa") != std::string::npos) {
+      node.at("type").fail(fmt::format("\"{}\" is not one of {}, {}", type, kForwardNode, kBackwardNode));
+    }
     return false;
   });
+}
+
+Alias read_alias(const JsonField& field) {
+  field.allow_only({"uid", "of", "byte_offset"});
+  const auto offset = field.find("byte_offset");
+  return {field.at("of").integer(), offset ? offset->integer() : 0};
 }
 
 Attributes read_attributes(const JsonField& settings) {

@@ -14,6 +14,7 @@ Graph read_graph(const JsonField& document);
 Json graph_to_json(const Graph& graph);
 
 // A node's `attributes` or `parameters`.
+Alias read_alias(const JsonField& field);
 Attributes read_attributes(const JsonField& settings);
 
 }  // namespace attest

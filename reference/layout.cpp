@@ -22,7 +22,7 @@ std::optional<Index4> split(int64_t offset, const Index4& extents, const Index4&
 }  // namespace
 
 std::optional<Index4> Layout::element_at(int64_t offset) const {
-  if (storage == Storage::Dense) return split(offset, shape, strides);
+  if (storage == Storage::Dense) return split(offset - start, shape, strides);
   const int64_t block_rows = storage == Storage::Paged ? page_size : shape[2];
   for (int64_t batch = 0; batch < shape[0]; ++batch) {
     for (int64_t first = 0; first < live_rows(batch); first += block_rows) {

@@ -34,7 +34,15 @@ constexpr auto kTypes = std::to_array<TypeInfo>({
     {"int32", 4, {}, INT32_MIN, INT32_MAX},
     {"int64", 8, {}, INT64_MIN, INT64_MAX},
     {"boolean", 1, {}, 0, 1},
+    {"fp6_e2m3", 1, FloatFormat{2, 3, 1, Specials::None}},
+    {"fp6_e3m2", 1, FloatFormat{3, 2, 3, Specials::None}},
+    {"fp4_e2m1", 1, FloatFormat{2, 1, 1, Specials::None}},
+    {"fp8_e8m0", 1},
 });
+static_assert(kTypes.size() == kDataTypeCount);
+
+constexpr int kE8M0Bias = 127;
+constexpr uint64_t kNanByte = 0xFF;
 
 constexpr const TypeInfo& info_of(DataType type) { return kTypes[static_cast<size_t>(type)]; }
 
@@ -50,12 +58,14 @@ constexpr uint64_t largest_code(const FloatFormat& format) {
     case Specials::NanOnly:
       return sign_bit(format) - 2;
     case Specials::Fnuz:
+    case Specials::None:
       break;
   }
   return sign_bit(format) - 1;
 }
 
 constexpr uint64_t nan_code(const FloatFormat& format) {
+  if (format.specials == Specials::None) return kNanByte;
   return format.specials == Specials::Fnuz ? sign_bit(format) : sign_bit(format) - 1;
 }
 
@@ -68,7 +78,9 @@ constexpr double power_of_two(int exponent) {
   const uint64_t code = bits & (sign_bit(format) - 1);
   const double sign = (bits & sign_bit(format)) != 0 ? -1 : 1;
   if (format.specials == Specials::Ieee && code == largest_code(format) + 1) return sign * HUGE_VAL;
-  if (code > largest_code(format) || bits == nan_code(format)) return std::numeric_limits<double>::quiet_NaN();
+  const bool has_stray_bits = format.specials == Specials::None && bits >= 2 * sign_bit(format);
+  if (code > largest_code(format) || bits == nan_code(format) || has_stray_bits)
+    return std::numeric_limits<double>::quiet_NaN();
   const int exponent = std::max(static_cast<int>(code >> format.mantissa_bits), 1);
   const auto significand = static_cast<int64_t>(code - (static_cast<uint64_t>(exponent - 1) << format.mantissa_bits));
   return sign * static_cast<double>(significand) * power_of_two(exponent - format.bias - format.mantissa_bits);
@@ -90,8 +102,7 @@ constexpr double power_of_two(int exponent) {
                   ((significand + increment) >> dropped);
 
   if (code > largest_code(format)) {
-    const bool is_fp8 = sign_bit(format) == 0x80;
-    const bool saturates = is_fp8 || (rounding == Rounding::TowardZero && !std::isinf(value));
+    const bool saturates = sign_bit(format) <= 0x80 || (rounding == Rounding::TowardZero && !std::isinf(value));
     code = largest_code(format) + (saturates ? 0 : 1);
   }
   if (code == 0 && format.specials == Specials::Fnuz) return 0;
@@ -108,6 +119,25 @@ uint64_t encode_integer(const TypeInfo& info, double value) {
     whole = static_cast<int64_t>(value);
   }
   return static_cast<uint64_t>(whole) & (~uint64_t{0} >> (64 - 8 * info.size));
+}
+
+uint64_t encode_power_of_two(double value) {
+  if (!(value >= 0)) return kNanByte;
+  const double limited = std::clamp(value, power_of_two(-kE8M0Bias), power_of_two(kE8M0Bias));
+  const int below = std::ilogb(limited);
+  return below + kE8M0Bias + (limited >= 1.5 * power_of_two(below) ? 1 : 0);
+}
+
+// Caches hold hundreds of millions of these.
+const std::array<double, 256>& values_of_bytes(DataType type) {
+  static const auto kValues = [] {
+    std::array<std::array<double, 256>, kDataTypeCount> values{};
+    for (int each = 0; each < kDataTypeCount; ++each) {
+      for (uint64_t bits = 0; bits < 256; ++bits) values[each][bits] = decode(static_cast<DataType>(each), bits);
+    }
+    return values;
+  }();
+  return kValues[static_cast<size_t>(type)];
 }
 
 template <class Bits, class Decode>
@@ -155,13 +185,18 @@ std::optional<DataType> data_type_named(std::string_view name) {
 
 int size_of(DataType type) { return info_of(type).size; }
 bool is_float(DataType type) { return info_of(type).format.has_value(); }
-bool is_fp8(DataType type) { return is_float(type) && size_of(type) == 1; }
+bool is_fp8(DataType type) { return is_float(type) && sign_bit(format_of(type)) == 0x80; }
+bool is_quantised(DataType type) { return type == DataType::Int8 || (is_float(type) && size_of(type) == 1); }
+double largest_of(DataType type) {
+  return is_float(type) ? format_of(type).largest() : decode(type, encode(type, HUGE_VAL));
+}
 const FloatFormat& format_of(DataType type) { return info_of(type).format.value(); }
 
 double decode(DataType type, uint64_t bits) {
   const TypeInfo& info = info_of(type);
   if (type == DataType::Double) return std::bit_cast<double>(bits);
   if (info.format) return decode_narrow(*info.format, bits);
+  if (type == DataType::E8M0) return bits == kNanByte ? NAN : power_of_two(static_cast<int>(bits) - kE8M0Bias);
   if (info.lowest == 0) return static_cast<double>(bits);
   const int unused = 64 - 8 * info.size;
   return static_cast<double>(static_cast<int64_t>(bits << unused) >> unused);
@@ -170,6 +205,7 @@ double decode(DataType type, uint64_t bits) {
 uint64_t encode(DataType type, double value, Rounding rounding) {
   const TypeInfo& info = info_of(type);
   if (type == DataType::Double) return std::bit_cast<uint64_t>(value);
+  if (type == DataType::E8M0) return encode_power_of_two(value);
   return info.format ? encode_narrow(*info.format, value, rounding) : encode_integer(info, value);
 }
 
@@ -188,7 +224,8 @@ void decode_run(DataType type, const std::byte* bytes, std::span<double> values)
     case DataType::Int64:
       return decode_each<uint64_t>(bytes, values, general);
     default:
-      return decode_each<uint8_t>(bytes, values, general);
+      return decode_each<uint8_t>(bytes, values,
+                                  [&table = values_of_bytes(type)](uint8_t bits) { return table[bits]; });
   }
 }
 

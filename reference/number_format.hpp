@@ -23,7 +23,13 @@ enum class DataType {
   Int32,
   Int64,
   Boolean,
+  // Each takes a byte, of which the unused high bits must be 0 (rule 35).
+  Fp6E2M3,
+  Fp6E3M2,
+  Fp4E2M1,
+  E8M0,  // a power of two with no sign, for descales
 };
+inline constexpr int kDataTypeCount = static_cast<int>(DataType::E8M0) + 1;
 
 enum class Rounding { NearestEven, NearestAway, TowardZero };
 
@@ -32,6 +38,7 @@ enum class Specials {
   Ieee,     // the top exponent holds infinities and NaNs
   NanOnly,  // only all-ones is NaN; no infinity
   Fnuz,     // the pattern of -0 is the sole NaN; no infinity
+  None,     // every pattern is a number
 };
 
 struct FloatFormat {
@@ -50,12 +57,14 @@ std::string_view name_of(DataType type);  // as hipDNN spells it
 std::string_view name_of(Rounding rounding);
 std::optional<DataType> data_type_named(std::string_view name);
 int size_of(DataType type);
-bool is_float(DataType type);
+bool is_float(DataType type);  // with a sign, an exponent and a mantissa
 bool is_fp8(DataType type);
+bool is_quantised(DataType type);  // int8, or a floating type of up to 8 bits
+double largest_of(DataType type);
 const FloatFormat& format_of(DataType type);  // floating types only
 
 double decode(DataType type, uint64_t bits);
-// On overflow fp8 saturates (rule 14); the wider formats follow IEEE 754. Integers truncate and clamp.
+// On overflow types of a byte saturate (rule 14); the wider formats follow IEEE 754. Integers truncate and clamp.
 uint64_t encode(DataType type, double value, Rounding rounding = Rounding::NearestEven);
 inline double round_to(DataType type, double value, Rounding rounding = Rounding::NearestEven) {
   return decode(type, encode(type, value, rounding));

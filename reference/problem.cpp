@@ -7,6 +7,7 @@
 
 #include "attest/reference/geometry.hpp"
 #include "attest/reference/graph_rules.hpp"
+#include "attest/reference/shape_rules.hpp"
 #include "attest/reference/support/error.hpp"
 
 namespace attest {
@@ -16,13 +17,13 @@ namespace {
 int64_t max_keys_of(const Graph& graph) {
   if (graph.attributes.max_seq_len_kv) return *graph.attributes.max_seq_len_kv;
   for (const Port side : {Port::K, Port::V}) {
-    if (!page_table_of(graph, side)) return graph.find(side)->dims[2];
+    if (!graph.page_table_of(side)) return graph.find(side)->dims[2];
   }
   for (const Port port : {Port::Bias, Port::RngDump}) {
     if (graph.has(port)) return graph.find(port)->dims.back();
   }
   const auto capacity = [&](Port side) {
-    return shape_of(*graph.find(*page_table_of(graph, side)))[2] * graph.find(side)->dims[2];
+    return shape_of(*graph.find(*graph.page_table_of(side)))[2] * graph.find(side)->dims[2];
   };
   return std::min(capacity(Port::K), capacity(Port::V));
 }
@@ -53,7 +54,8 @@ double scale_of(const Problem& problem) {
   if (!problem.has(Port::Scale)) return problem.attributes().scale.value_or(1);
   const Layout& layout = problem.layout(Port::Scale);
   double scale = 0;
-  fill_row(problem.recipe(Port::Scale), problem.spec.seed, layout.uid, layout.shape, {}, {&scale, 1});
+  fill_row(problem.recipe(Port::Scale), problem.spec.seed, problem.tensor(Port::Scale).uid, layout.shape, {},
+           {&scale, 1});
   scale = round_to(layout.type, scale);
   if (!std::isfinite(scale)) throw InvalidGraph(2, "scale", "not finite");
   return scale;
@@ -61,40 +63,28 @@ double scale_of(const Problem& problem) {
 
 }  // namespace
 
-Recipe default_recipe(Port port) {
-  switch (port) {
-    case Port::Scale:
-      return Recipe::uniform(0.1, 1);
-    case Port::Seed:
-    case Port::Offset:
-      return Recipe::uniform(0, 0x1p31);
-    case Port::BlockMask:
-      return Recipe::uniform(0, 256);
-    case Port::DropoutMask:
-      return {.kind = Recipe::Kind::Sprinkled, .lo = 0, .hi = 0, .value = 1, .density = 0.8};
-    case Port::DropoutScale:
-      return Recipe::fixed(1.25);
-    case Port::DropoutScaleInv:
-      return Recipe::fixed(0.8);
-    case Port::DescaleQ:
-    case Port::DescaleK:
-    case Port::DescaleV:
-    case Port::ScaleO:
-      return Recipe::uniform(0.5, 2);
-    case Port::ScaleS:
-      return Recipe::fixed(128);
-    case Port::DescaleS:
-      return Recipe::fixed(1.0 / 128);
-    default:
-      return Recipe::uniform(-1, 1);
-  }
+// Whole numbers below 1 would all be 0, so int8 fills its range and its descale makes up for that.
+Recipe default_recipe(const Graph& graph, Port port) {
+  constexpr double kRange = 128;
+  const PortFacts& facts = facts_of(port);
+  const Port operand = facts.elements == Elements::Descale ? *facts.serves : port;
+  if (!graph.has(operand) || graph.find(operand)->type != DataType::Int8) return facts.recipe;
+  return facts.recipe.times(port == operand ? kRange : 1 / kRange);
+}
+
+bool Problem::has_block_descale(Port operand) const {
+  const Port port = descale_of(operand);
+  if (!has(port)) return false;
+  const Layout& descale = layout(port);
+  return descale.storage == Storage::Paged || descale.shape[2] > 1 || descale.shape[3] > 1 ||
+         descale.type == DataType::E8M0 || (operand == Port::Q && descale.shape[1] > k_heads);
 }
 
 Recipe Problem::recipe(Port port) const {
   const Tensor& source = tensor(port);
   if (source.baked_value) return Recipe::fixed(decode(source.type, *source.baked_value));
   const auto found = spec.recipes.find(source.uid);
-  return found != spec.recipes.end() ? found->second : default_recipe(port);
+  return found != spec.recipes.end() ? found->second : default_recipe(graph(), port);
 }
 
 std::vector<Port> Problem::ports(Role role) const {

@@ -40,7 +40,7 @@ struct Problem {
   bool has(Port port) const { return spec.graph.has(port); }
   // These three need has(port).
   const Layout& layout(Port port) const { return layouts[static_cast<size_t>(port)].value(); }
-  const Tensor& tensor(Port port) const { return *spec.graph.find(layout(port).uid); }
+  const Tensor& tensor(Port port) const { return *spec.graph.find(port); }
   Recipe recipe(Port port) const;  // the case's, the baked value, or the port's default
 
   int64_t k_head_of(int64_t q_head) const { return q_head / (q_heads / k_heads); }
@@ -48,6 +48,11 @@ struct Problem {
   // The fewest neighbouring query heads that share no K or V head with any other.
   int64_t head_group_size() const { return q_heads / std::gcd(k_heads, v_heads); }
   KeyRange visible_keys(int64_t batch, int64_t query) const { return band.visible(query, queries[batch], keys[batch]); }
+  KeyRange hidden_keys(int64_t batch, int64_t query) const {
+    return band.gap(query, queries[batch], keys[batch]);
+  }  // among those
+  // Whether an operand's descale is anything but one fp32 number for a batch and KV head (rule 36).
+  bool has_block_descale(Port operand) const;
   std::vector<Port> ports(Role role) const;  // the ones in use
 };
 
@@ -57,7 +62,7 @@ Problem resolve(Case spec);
 // The first half of resolve(), which needs no lengths, offsets or tables: it fills the sizes alone.
 Problem resolve_sizes(Case spec);
 
-Recipe default_recipe(Port port);
+Recipe default_recipe(const Graph& graph, Port port);
 
 // Part of a problem that is too large to run whole. Empty means everything. A backward sample lists all rows
 // of whole batch and KV-head groups.

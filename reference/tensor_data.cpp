@@ -60,12 +60,13 @@ void fill_from_recipe(const Problem& problem, Port port, const Sample& sample, S
   const Layout& layout = problem.layout(port);
   const Recipe recipe = problem.recipe(port);
   const bool is_per_score = port == Port::Bias || port == Port::DropoutMask;
+  const Uid uid = problem.tensor(port).uid;
   std::vector<double> values;
   const auto fill_head = [&](int64_t batch, int64_t head) {
     const int64_t rows = is_per_score ? live_extent(layout, 2, problem.queries, batch) : layout.live_rows(batch);
     values.resize(is_per_score ? live_extent(layout, 3, problem.keys, batch) : layout.shape[3]);
     for (int64_t row = 0; row < rows; ++row) {
-      fill_row(recipe, problem.spec.seed, layout.uid, layout.shape, {batch, head, row, 0}, values);
+      fill_row(recipe, problem.spec.seed, uid, layout.shape, {batch, head, row, 0}, values);
       write_row(layout, buffer, batch, head, row, values);
     }
   };
@@ -90,6 +91,30 @@ void fill_input(const Problem& problem, Port port, const Sample& sample, SparseB
   }
 }
 
+// Whether every element of a view is one of its owner's, as V's are in a latent cache.
+bool lies_within(const Layout& view, const Layout& owner) {
+  return view.start == 0 && view.shape[3] <= owner.shape[3] && view.shape[1] == owner.shape[1] &&
+         std::tie(view.shape[0], view.shape[2], view.strides, view.lengths, view.origins, view.pages, view.page_size) ==
+             std::tie(owner.shape[0], owner.shape[2], owner.strides, owner.lengths, owner.origins, owner.pages,
+                      owner.page_size);
+}
+
+// Rule 37: a view shows its owner's values, unless the case gives it a recipe of its own.
+std::vector<Port> inputs_in_filling_order(const Problem& problem) {
+  const std::vector<Port> inputs = problem.ports(Role::Input);
+  std::array<std::vector<Port>, 3> turns;
+  for (const Port port : inputs) {
+    const Tensor& tensor = problem.tensor(port);
+    const auto covers_it = [&](Port other) {
+      return problem.tensor(other).uid == tensor.alias->of && lies_within(problem.layout(port), problem.layout(other));
+    };
+    const size_t turn = !tensor.alias ? 1 : problem.spec.recipes.contains(tensor.uid) ? 2 : 0;
+    if (turn > 0 || std::ranges::none_of(inputs, covers_it)) turns.at(turn).push_back(port);
+  }
+  for (const size_t turn : {1, 2}) turns[0].insert(turns[0].end(), turns.at(turn).begin(), turns.at(turn).end());
+  return turns[0];
+}
+
 // Calls visit(address, room for its bytes, its values) for each contiguous run of a row that starts at element `start`.
 template <class T, class Visit>
 void for_each_run(const Layout& layout, int64_t start, std::span<T> values, Visit visit) {
@@ -106,6 +131,7 @@ void for_each_run(const Layout& layout, int64_t start, std::span<T> values, Visi
 }  // namespace
 
 uint64_t input_poison(DataType type) {
+  if (type == DataType::Int8) return 0x80 * kEveryByte;  // it has no NaN, so its number of the greatest size
   return is_float(type) && format_of(type).specials == Specials::Fnuz ? 0x80 * kEveryByte : ~uint64_t{0};
 }
 
@@ -162,7 +188,7 @@ TensorData materialize(const Problem& problem, const Sample& sample, int threads
   // A buffer is filled by one thread in one order, because broadcast rows and shared pages overwrite each other.
   std::vector<TensorData::value_type*> buffers;
   for (auto& entry : data) buffers.push_back(&entry);
-  const std::vector<Port> inputs = problem.ports(Role::Input);
+  const std::vector<Port> inputs = inputs_in_filling_order(problem);
 #pragma omp parallel for schedule(dynamic) num_threads(threads) if (threads > 1)
   for (TensorData::value_type* buffer : buffers) {
     for (const Port port : inputs) {
@@ -203,6 +229,22 @@ void write_bits(SparseBuffer& buffer, DataType type, int64_t offset, uint64_t bi
 double read_element(const Problem& problem, const TensorData& data, Port port, const Index4& at) {
   const Layout& layout = problem.layout(port);
   return decode(layout.type, read_bits(data.at(layout.uid), layout.type, layout.offset(at)));
+}
+
+void apply_descales(const Problem& problem, const TensorData& data, Port operand, const Index4& start,
+                    std::span<double> row) {
+  const Port port = descale_of(operand);
+  if (!problem.has(port)) return;
+  const int64_t length = problem.layout(port).block[3];
+  for (int64_t first = 0; first < std::ssize(row); first += length) {
+    const double descale = read_descale(problem, data, operand, {start[0], start[1], start[2], first});
+    for (double& value : row.subspan(first, std::min(length, std::ssize(row) - first))) value *= descale;
+  }
+}
+
+double read_descale(const Problem& problem, const TensorData& data, Port operand, const Index4& at) {
+  const Port port = descale_of(operand);
+  return problem.has(port) ? read_element(problem, data, port, problem.layout(port).block_of(at)) : 1;
 }
 
 }  // namespace attest

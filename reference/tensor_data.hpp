@@ -43,4 +43,10 @@ void write_bits(SparseBuffer& buffer, DataType type, int64_t offset, uint64_t bi
 
 double read_element(const Problem& problem, const TensorData& data, Port port, const Index4& at = {});
 
+// The descale of an element of Q, K or V, or 1 if it has none.
+double read_descale(const Problem& problem, const TensorData& data, Port operand, const Index4& at);
+// Multiplies the row of Q, K or V that begins at `start` by its descales.
+void apply_descales(const Problem& problem, const TensorData& data, Port operand, const Index4& start,
+                    std::span<double> row);
+
 }  // namespace attest

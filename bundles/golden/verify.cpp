@@ -12,6 +12,7 @@
 #include "attest/bundles/sources/buffer_plan.hpp"
 #include "attest/bundles/sources/readings.hpp"
 #include "attest/oracles/compare.hpp"
+#include "attest/oracles/rounding_errors.hpp"
 #include "attest/reference/support/error.hpp"
 
 namespace attest {
@@ -133,7 +134,7 @@ Comparison judge(const Problem& problem, const Expected& expected, const TensorD
 
 // Throws Unsupported if there is no mismatch only because a bound accepts anything.
 std::vector<Mismatch> mismatches_of(const Problem& problem, const Expected& expected, const TensorData& outputs) {
-  const Comparison loose = judge(problem, expected, outputs, problem.layout(Port::Q).type);
+  const Comparison loose = judge(problem, expected, outputs, resolution_of(problem));
   if (!loose.mismatches.empty() || loose.vacuous.empty()) return loose.mismatches;
   // Most generators keep P in fp32, and then a tighter bound can vouch for them.
   const Comparison tight = judge(problem, expected, outputs, DataType::Float);
@@ -148,7 +149,7 @@ std::vector<Mismatch> mismatches_of(const Problem& problem, const Expected& expe
 // Whether another way to compute the outputs explains them.
 bool fits(const Problem& problem, const TensorData& inputs, const TensorData& outputs, int threads) {
   const Expected expected = fast_oracle(problem, inputs, {.threads = threads});
-  const Comparison comparison = judge(problem, expected, outputs, problem.layout(Port::Q).type);
+  const Comparison comparison = judge(problem, expected, outputs, resolution_of(problem));
   return comparison.mismatches.empty() && comparison.vacuous.empty();
 }
 

@@ -27,10 +27,25 @@ Json meta_of(const Bundle& bundle) {
   return meta;
 }
 
+// hipDNN passes over keys that it does not know, and would then test something else.
+void check_hipdnn_can_state(const Problem& problem) {
+  if (problem.attributes().softcap) throw InputError("attest_softcap: hipDNN has no such attribute");
+  if (problem.band.first_keys > 0) throw InputError("sink_size: hipDNN has no such attribute");
+  if (features_of(problem).has(Feature::BlockDescale)) throw InputError("descales by token or block: hipDNN has none");
+  for (const Tensor& tensor : problem.graph().tensors) {
+    if (tensor.alias) throw InputError(tensor.name + ": hipDNN takes no views beside .bin files");
+    if (tensor.spare_rows > 0) throw InputError(tensor.name + ": a .bin file has no spare rows");
+    if (tensor.has_free_pad_rows) throw InputError(tensor.name + ": a .bin file's pad rows are compared");
+    if (is_float(tensor.type) && is_quantised(tensor.type) && !is_fp8(tensor.type)) {
+      throw InputError(fmt::format("{}: hipDNN's layout of {} is not known", tensor.name, name_of(tensor.type)));
+    }
+  }
+}
+
 }  // namespace
 
 void export_bundle(const Bundle& bundle, const std::filesystem::path& stem) {
-  if (bundle.problem.attributes().softcap) throw InputError("attest_softcap: hipDNN has no such attribute");
+  check_hipdnn_can_state(bundle.problem);
   const std::string prefix = stem.string() + ".";
   const TensorData outputs = rounded_outputs(bundle);
   for (const auto& [uid, bytes] : bundle.data) {

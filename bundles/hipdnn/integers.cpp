@@ -60,7 +60,7 @@ class Completion {
     for (const Port port : all_ports()) {
       if (!graph().has(port)) continue;
       if (const auto side = length_port_of(port)) add_user({graph().find(port), *side});
-      if (const auto table = page_table_of(graph(), port)) {
+      if (const auto table = graph().page_table_of(port)) {
         tables_.emplace_back(graph().find(*table), graph().find(port));
         add_user({graph().find(*table), Port::SeqLenKv, graph().find(port)->dims[2]});
       }
@@ -128,7 +128,7 @@ class Completion {
   Integers room_of(Port side) const {
     Integers room(sizes_.batches, maximum(side));
     const bool is_spelt_out =
-        !graph().has(side) && std::any_of(users_.begin(), users_.end(), [&](const RaggedUser& user) {
+        !graph().lengths_in_use(side) && std::any_of(users_.begin(), users_.end(), [&](const RaggedUser& user) {
           return user.side == side && given(*user.tensor->ragged_offset) != nullptr;
         });
     for (const RaggedUser& user : users_) {
@@ -154,10 +154,13 @@ class Completion {
 
   // Empty if they are ours to draw.
   Integers known_lengths(Port side) const {
-    if (graph().has(side)) {
-      const Integers* lengths = given(*graph().uid_at(side));
+    if (const auto port = graph().lengths_in_use(side)) {
+      const Integers* lengths = given(*graph().uid_at(*port));
       if (lengths == nullptr) return {};
       Integers usable = *lengths;
+      for (size_t batch = 0; port != side && batch + 1 < usable.size(); ++batch) {
+        usable[batch] = std::max<int64_t>(usable[batch + 1], 0) - std::max<int64_t>(usable[batch], 0);
+      }
       usable.resize(sizes_.batches);
       for (int64_t& length : usable) length = std::clamp<int64_t>(length, 0, maximum(side));
       return usable;
@@ -171,7 +174,9 @@ class Completion {
   }
 
   bool sides_share_a_tensor() const {
-    if (graph().has(Port::SeqLenQ) && graph().uid_at(Port::SeqLenQ) == graph().uid_at(Port::SeqLenKv)) return true;
+    const auto of_queries = graph().lengths_in_use(Port::SeqLenQ);
+    const auto of_keys = graph().lengths_in_use(Port::SeqLenKv);
+    if (of_queries && of_keys && graph().uid_at(*of_queries) == graph().uid_at(*of_keys)) return true;
     return std::any_of(users_.begin(), users_.end(), [&](const RaggedUser& one) {
       return std::any_of(users_.begin(), users_.end(), [&](const RaggedUser& other) {
         return one.side != other.side && one.tensor->ragged_offset == other.tensor->ragged_offset;
@@ -194,7 +199,9 @@ class Completion {
       for (size_t batch = 1; batch < lengths.size(); ++batch) {
         lengths[batch] = random.between(std::min<int64_t>(lengths[batch], 1), lengths[batch]);
       }
-      if (graph().has(side)) spec_.integers[*graph().uid_at(side)] = lengths;
+      if (const auto port = graph().lengths_in_use(side)) {
+        spec_.integers[*graph().uid_at(*port)] = port == side ? lengths : running_sums(lengths);
+      }
     }
   }
 
@@ -266,9 +273,8 @@ class Completion {
 }  // namespace
 
 bool holds_integers(const Graph& graph, const Tensor& tensor) {
-  using enum Port;
-  for (const Port port : {SeqLenQ, SeqLenKv, PageTableK, PageTableV, Seed, Offset}) {
-    if (graph.uid_at(port) == tensor.uid) return true;
+  for (const Port port : all_ports()) {
+    if (facts_of(port).holds_integers() && graph.uid_at(port) == tensor.uid) return true;
   }
   return std::any_of(graph.tensors.begin(), graph.tensors.end(),
                      [&](const Tensor& user) { return user.ragged_offset == tensor.uid; });

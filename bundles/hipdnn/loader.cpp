@@ -4,6 +4,7 @@
 
 #include "attest/bundles/hipdnn/meta.hpp"
 #include "attest/bundles/hipdnn/older_forms.hpp"
+#include "attest/bundles/hipdnn/other_forms.hpp"
 #include "attest/bundles/hipdnn/tensor_files.hpp"
 #include "attest/bundles/sources/readings.hpp"
 #include "attest/reference/graph_json.hpp"
@@ -31,13 +32,15 @@ void note_readings(const LoadOptions& options, LoadedCase& loaded) {
 LoadedCase load(const Sources& sources, const LoadOptions& options) {
   LoadedCase loaded{.label = sources.label, .spec = {.graph = read_graph(sources.graph)}};
   loaded.notes = note_older_forms(loaded.spec.graph, sources.label);
+  raise_ranks(loaded.spec.graph);
   auto& left_bound = loaded.spec.graph.attributes.left_bound;
   if (options.older_left_bound && left_bound >= 0 && left_bound < INT64_MAX) ++*left_bound;
   const BlockRows blocks = sources.meta ? apply_meta(*sources.meta, loaded) : BlockRows();
+  unpack_queries(loaded, sources.tensor_prefix);
 
   const bool may_have_files = !loaded.expected_rejection && sources.tensor_prefix;
   if (may_have_files && options.judges_outputs) {
-    require_all_files_or_none(*sources.tensor_prefix, loaded.spec.graph);
+    require_all_files_or_none(*sources.tensor_prefix, loaded);
   } else if (may_have_files && has_output_files(*sources.tensor_prefix, loaded.spec.graph)) {
     loaded.notes.emplace_back("its stored outputs are not looked at here; `attest bundle verify` judges them");
   }

@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <cctype>
+#include <algorithm>
 
+#include "attest/bundles/hipdnn/memory_keys.hpp"
 #include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/near_miss.hpp"
 
@@ -43,7 +44,7 @@ Recipe recipe_of(const JsonField& field, const Graph& graph, Uid uid) {
   if (written.kind != Recipe::Kind::Uniform || field.find("lo") || field.find("hi")) return written;
   for (const Port port : all_ports()) {
     if (graph.uid_at(port) != uid) continue;
-    Recipe recipe = default_recipe(port);
+    Recipe recipe = default_recipe(graph, port);
     recipe.seed = written.seed;
     return recipe;
   }
@@ -84,7 +85,7 @@ void apply_config_values(const JsonField& config, Case& spec) {
                                   {"page_table_v", Port::PageTableV}}) {
     const auto field = config.find(key);
     const Tensor* tensor = spec.graph.find(port);
-    // Lengths of another rank are the obsolete running sums, which resolve() names.
+    // Lengths of another rank are by now the obsolete running sums, which resolve() names.
     if (!field || tensor == nullptr || tensor->dims.size() != 4 || spec.integers.contains(tensor->uid)) continue;
     std::vector<int64_t>& values = spec.integers[tensor->uid];
     append_flat(*field, values);
@@ -123,11 +124,18 @@ void note_near_misses(const JsonField& config, std::vector<std::string>& notes) 
   }
 }
 
+bool is_only_routed(const JsonField& level) {
+  const std::string name = lower_case(level.string());
+  if (name != "applicability" && name != "buildable" && name != "full") {
+    level.fail(fmt::format("\"{}\" is not one of applicability, buildable, full", level.string()));
+  }
+  return name != "full";
+}
+
 std::set<std::string> read_archs(const JsonField& platforms_by_arch) {
   std::set<std::string> archs;
-  for (auto [arch, platforms] : platforms_by_arch.members()) {
-    for (char& letter : arch) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    if (!platforms.strings().empty()) archs.insert(arch);
+  for (const auto& [arch, platforms] : platforms_by_arch.members()) {
+    if (!platforms.strings().empty()) archs.insert(lower_case(arch));
   }
   return archs;
 }
@@ -142,15 +150,12 @@ std::vector<std::pair<std::string, JsonField>> claims_by_engine(const JsonField&
 
 BlockRows apply_meta(const JsonField& meta, LoadedCase& loaded) {
   refuse_near_misses(meta, {"format_version", "expected_rejection", "seed", "inputs", "config", "aliases",
-                            "start_offsets", "live_rows"});
+                            "start_offsets", "live_rows", "enforcement_level"});
   meta.at("format_version").integer(1, kNewestMetaVersion);
   if (const auto flag = meta.find("expected_rejection")) loaded.expected_rejection = flag->boolean();
   if (const auto seed = meta.find("seed")) loaded.spec.seed = seed->unsigned_integer();
-  for (const char* key : {"aliases", "start_offsets", "live_rows"}) {
-    if (!meta.find(key)) continue;
-    loaded.notes.push_back(fmt::format(
-        "the metadata's {} is not applied: each tensor gets a buffer of its own, and every row is judged", key));
-  }
+  if (const auto level = meta.find("enforcement_level")) loaded.is_only_routed = is_only_routed(*level);
+  apply_memory_keys(meta, loaded.spec);
   if (const auto inputs = meta.find("inputs")) apply_inputs(*inputs, loaded.spec);
   const auto config = meta.find("config");
   if (!config) return {};

@@ -68,30 +68,16 @@ SparseBuffer read_exactly(const fs::path& path, uint64_t bytes) {
   return buffer;
 }
 
-// A packed page table is as long as its file, so it is read as a dense table of that length.
-std::vector<int64_t> read_integers(const fs::path& path, Tensor tensor) {
-  if (tensor.ragged_offset) {
-    tensor.dims = {1, 1, static_cast<int64_t>(size_of_file(path)) / size_of(tensor.type), 1};
-    tensor.strides = {0, 0, 1, 0};
-  }
-  std::vector<int64_t> values(integer_count(tensor));
-  const Layout layout = dense_layout(tensor, path.string());
-  const SparseBuffer buffer = read_exactly(path, layout.bytes());
-  for (int64_t index = 0; index < std::ssize(values); ++index) {
-    const int64_t offset = layout.row_offset(index / layout.shape[2] % layout.shape[0], 0, index % layout.shape[2]);
-    const uint64_t bits = read_bits(buffer, tensor.type, offset);
-    values[index] = tensor.type == DataType::Int32 ? static_cast<int32_t>(bits) : static_cast<int64_t>(bits);
-  }
-  return values;
-}
-
-std::set<Uid> input_uids(const Graph& graph) {
+// Those that have a file.
+std::set<Uid> input_uids(const LoadedCase& loaded) {
+  const Graph& graph = loaded.spec.graph;
   std::set<Uid> uids;
   for (const Port port : all_ports()) {
     const Tensor* tensor = graph.find(port);
     if (tensor == nullptr) continue;
-    if (role_of(port, graph.direction) == Role::Input && !tensor->baked_value) uids.insert(tensor->uid);
-    if (tensor->ragged_offset) uids.insert(*tensor->ragged_offset);
+    if (role_of(port, graph.direction) == Role::Input && !tensor->baked_value && !tensor->alias)
+      uids.insert(tensor->uid);
+    if (tensor->ragged_offset && !loaded.derived.contains(*tensor->ragged_offset)) uids.insert(*tensor->ragged_offset);
   }
   return uids;
 }
@@ -105,9 +91,10 @@ std::set<Uid> output_uids(const Graph& graph) {
 }
 
 // Engines plan their launches from the case, before any tensor exists.
-void copy_small_tensors(const std::string& prefix, Case& spec) {
+void copy_small_tensors(const std::string& prefix, LoadedCase& loaded) {
+  Case& spec = loaded.spec;
   resolve_sizes(spec);
-  for (const Uid uid : input_uids(spec.graph)) {
+  for (const Uid uid : input_uids(loaded)) {
     const Tensor& tensor = *spec.graph.find(uid);
     const fs::path path = tensor_file(prefix, uid);
     if (holds_integers(spec.graph, tensor)) {
@@ -143,8 +130,25 @@ void read_tensor(const fs::path& path, const Tensor& tensor, SparseBuffer& buffe
 
 fs::path tensor_file(const std::string& prefix, Uid uid) { return fmt::format("{}tensor{}.bin", prefix, uid); }
 
+// A packed page table is as long as its file, so it is read as a dense table of that length.
+std::vector<int64_t> read_integers(const fs::path& path, Tensor tensor) {
+  if (tensor.ragged_offset) {
+    tensor.dims = {1, 1, static_cast<int64_t>(size_of_file(path)) / size_of(tensor.type), 1};
+    tensor.strides = {0, 0, 1, 0};
+  }
+  std::vector<int64_t> values(integer_count(tensor));
+  const Layout layout = dense_layout(tensor, path.string());
+  const SparseBuffer buffer = read_exactly(path, layout.bytes());
+  for (int64_t index = 0; index < std::ssize(values); ++index) {
+    const int64_t offset = layout.row_offset(index / layout.shape[2] % layout.shape[0], 0, index % layout.shape[2]);
+    const uint64_t bits = read_bits(buffer, tensor.type, offset);
+    values[index] = tensor.type == DataType::Int32 ? static_cast<int32_t>(bits) : static_cast<int64_t>(bits);
+  }
+  return values;
+}
+
 bool has_tensor_files(const std::string& prefix, LoadedCase& loaded) {
-  const std::set<Uid> uids = input_uids(loaded.spec.graph);
+  const std::set<Uid> uids = input_uids(loaded);
   const auto exists = [&](Uid uid) { return is_file(tensor_file(prefix, uid)); };
   const auto missing = std::find_if_not(uids.begin(), uids.end(), exists);
   if (missing == uids.end()) return !uids.empty();
@@ -158,9 +162,9 @@ bool has_output_files(const std::string& prefix, const Graph& graph) {
   return std::ranges::any_of(output_uids(graph), [&](Uid uid) { return is_file(tensor_file(prefix, uid)); });
 }
 
-void require_all_files_or_none(const std::string& prefix, const Graph& graph) {
-  std::set<Uid> uids = input_uids(graph);
-  uids.merge(output_uids(graph));
+void require_all_files_or_none(const std::string& prefix, const LoadedCase& loaded) {
+  std::set<Uid> uids = input_uids(loaded);
+  uids.merge(output_uids(loaded.spec.graph));
   std::vector<std::string> missing;
   for (const Uid uid : uids) {
     if (const fs::path path = tensor_file(prefix, uid); !is_file(path)) missing.push_back(path.string());
@@ -171,7 +175,7 @@ void require_all_files_or_none(const std::string& prefix, const Graph& graph) {
 }
 
 void read_tensor_files(const std::string& prefix, LoadedCase& loaded) {
-  copy_small_tensors(prefix, loaded.spec);
+  copy_small_tensors(prefix, loaded);
   const Problem problem = resolve(loaded.spec);
   TensorData& inputs = loaded.inputs.emplace(blank_buffers(problem));
   for (const auto& [uid, plan] : plan_buffers(problem)) {
@@ -179,6 +183,8 @@ void read_tensor_files(const std::string& prefix, LoadedCase& loaded) {
     const fs::path path = tensor_file(prefix, uid);
     if (tensor.baked_value) {
       write_bits(inputs.at(uid), tensor.type, 0, *tensor.baked_value);
+    } else if (loaded.derived.contains(uid)) {
+      inputs.at(uid).write(0, std::as_bytes(std::span(loaded.spec.integers.at(uid))));
     } else if (plan.role == Role::Input) {
       read_tensor(path, tensor, inputs.at(uid), loaded);
     } else if (is_file(path)) {

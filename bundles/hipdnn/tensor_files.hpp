@@ -17,7 +17,9 @@ bool has_tensor_files(const std::string& prefix, LoadedCase& loaded);
 bool has_output_files(const std::string& prefix, const Graph& graph);
 
 // Throws InputError if some tensors have their file and others do not.
-void require_all_files_or_none(const std::string& prefix, const Graph& graph);
+void require_all_files_or_none(const std::string& prefix, const LoadedCase& loaded);
+
+std::vector<int64_t> read_integers(const std::filesystem::path& path, Tensor tensor);
 
 // Fills the inputs and the outputs that have a file, and copies lengths, offsets, tables and scalars to the case.
 void read_tensor_files(const std::string& prefix, LoadedCase& loaded);

@@ -13,7 +13,7 @@ std::map<Uid, BufferPlan> plan_buffers(const Problem& problem) {
   for (const Port port : all_ports()) {
     if (!problem.has(port)) continue;
     const std::string name(name_of(port));
-    add(name, role_of(port, problem.graph().direction), problem.layout(port));
+    if (!problem.tensor(port).alias) add(name, role_of(port, problem.graph().direction), problem.layout(port));
     if (const auto offsets = problem.tensor(port).ragged_offset) {
       add(name + "_ragged_offset", Role::Input, dense_layout(*problem.graph().find(*offsets), name));
     }

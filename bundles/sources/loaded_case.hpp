@@ -23,6 +23,8 @@ struct LoadedCase {
   std::optional<Expected> expected;  // of an HDF5 bundle
   TensorData outputs;                // of a hipDNN bundle, as its generator rounded them
   bool expected_rejection = false;
+  bool is_only_routed = false;  // its metadata asks that an engine accept it, and not that it run
+  std::set<Uid> derived;        // tensors that attest has added to the graph, and that have no file
   SupportClaims claims;
   std::vector<std::string> notes;  // obsolete or ambiguous forms, and how each was read; they name no file
 };

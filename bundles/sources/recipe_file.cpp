@@ -6,6 +6,7 @@
 
 #include "attest/reference/cases/blueprint.hpp"
 #include "attest/reference/cases/case_json.hpp"
+#include "attest/reference/cases/encoding_json.hpp"
 #include "attest/reference/graph_json.hpp"
 #include "attest/reference/problem.hpp"
 #include "attest/reference/support/names.hpp"
@@ -18,7 +19,7 @@ constexpr int kVersion = 1;
 constexpr int64_t kMaxCount = int64_t{1} << 30;
 constexpr int64_t kMaxBatches = int64_t{1} << 16;
 constexpr double kMaxPages = 0x1p22;
-constexpr int kRuleCount = 34;
+constexpr int kRuleCount = 39;
 
 constexpr auto kOrders = std::to_array<std::string_view>({"BHSD", "BSHD", "SBHD", "HBSD", "BHDS"});
 
@@ -31,9 +32,7 @@ T named(const JsonField& field, const std::optional<T>& value, std::string_view 
 DataType read_type(const JsonField& field) { return named(field, data_type_named(field.string()), "a data type"); }
 
 Port port_named(const std::string& name, const JsonField& field) {
-  for (const Port port : all_ports()) {
-    if (name_of(port) == name) return port;
-  }
+  if (const auto port = attest::port_named(name)) return *port;
   field.fail("the key is not the name of a port");
 }
 
@@ -149,6 +148,8 @@ void apply(const JsonField& field, Blueprint& plan) {
                     "sink_type",
                     "baked_scale",
                     "per_head_descale",
+                    "encodings",
+                    "sharing",
                     "inputs"});
   if (const auto rules = field.find("rules")) {
     for (const JsonField& rule : rules->items()) rule.integer(1, kRuleCount);
@@ -170,6 +171,14 @@ void apply(const JsonField& field, Blueprint& plan) {
   read_broadcast(field, "dropout_broadcast", plan.dropout_broadcast);
   read_flag(field, "baked_scale", plan.baked_scale);
   read_flag(field, "per_head_descale", plan.per_head_descale);
+  if (const auto encodings = field.find("encodings")) {
+    plan.encodings = read_encodings(*encodings);
+    plan.type = plan.type_of(Port::Q);
+  }
+  if (const auto sharing = field.find("sharing")) {
+    constexpr auto kNames = std::to_array<std::string_view>({"latent", "fused"});
+    plan.sharing = named(*sharing, enum_named<Sharing>(kNames, sharing->string()), "latent or fused");
+  }
   if (const auto inputs = field.find("inputs")) {
     for (const auto& [name, recipe] : inputs->members()) plan.recipes[port_named(name, recipe)] = read_recipe(recipe);
   }

@@ -6,6 +6,8 @@
 namespace attest::generator {
 namespace {
 
+constexpr Features kDrawnWithEncodings{Feature::BlockDescale, Feature::View, Feature::FirstKeys, Feature::CuSeqLen};
+
 // Structural features are common, because most faults need them. The others are rare enough that many graphs have
 // none, and a fault in a plain path is not hidden behind one.
 double usual_share(Feature feature) {
@@ -90,13 +92,14 @@ void draw_features(const Aim& aim, Random& random, Blueprint& blueprint) {
 
   Features features = profile.required;
   for (const Feature feature : all_features()) {
+    if (kDrawnWithEncodings.has(feature)) continue;
     if (random.chance(usual_share(feature)) && profile.optional.has(feature)) features.set(feature);
   }
   // Real graphs are mostly ragged on both sides or on neither.
   if (profile.optional.has(Feature::RaggedKv) && !profile.required.has(Feature::RaggedKv) && random.chance(0.7)) {
     features.set(Feature::RaggedKv, features.has(Feature::RaggedQ));
   }
-  reconcile(profile.required, is_fp8(blueprint.type), features);
+  reconcile(profile.required, is_quantised(blueprint.type), features);
   blueprint.features = features;
 
   Attributes& attributes = blueprint.attributes;
@@ -113,6 +116,12 @@ void draw_features(const Aim& aim, Random& random, Blueprint& blueprint) {
   blueprint.dropout_broadcast = {random.chance(0.3), random.chance(0.3)};
   blueprint.baked_scale = random.chance(0.5);
   blueprint.per_head_descale = random.chance(0.5);
+  for (const Feature feature : all_features()) {
+    const bool is_drawn = kDrawnWithEncodings.has(feature) && profile.optional.has(feature) && random.chance(0.2);
+    if (is_drawn) blueprint.features.set(feature);
+  }
+  if (blueprint.features.has(Feature::FirstKeys)) blueprint.features.set(Feature::Window);
+  draw_encodings(aim, random, blueprint);
 }
 
 void draw_band(const Aim& aim, Random& random, Blueprint& blueprint) {
@@ -138,6 +147,9 @@ void draw_band(const Aim& aim, Random& random, Blueprint& blueprint) {
   if (random.chance(0.3)) {
     attributes.left_bound = attributes.left_bound.value_or(-1);
     attributes.right_bound = attributes.right_bound.value_or(-1);
+  }
+  if (features.has(Feature::FirstKeys)) {
+    attributes.sink_size = random.chance(0.6) ? random.between(1, 8) : draw_bound(random, tile, blueprint.max_keys);
   }
 }
 

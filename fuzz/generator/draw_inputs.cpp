@@ -37,8 +37,7 @@ class ScoreDesign {
   // Adds `lead` to every row's scores, as a function of the key.
   void add(LeadColumn lead) {
     const double largest = std::abs(lead.base) + std::abs(lead.slope) * blueprint_.max_keys + std::abs(lead.spike);
-    const double query =
-        tidy(std::min(std::sqrt(largest / std::abs(scale_)), format_of(blueprint_.type).largest() / 2));
+    const double query = tidy(std::min(std::sqrt(largest / std::abs(scale_)), largest_of(blueprint_.type) / 2));
     const double unit = 1 / (query * scale_);
     blueprint_.recipes[Port::Q].lead = {.base = query};
     blueprint_.recipes[Port::K].lead = {tidy(lead.base * unit), tidy(lead.slope * unit), tidy(lead.spike * unit),
@@ -89,7 +88,8 @@ void draw_values(Random& random, Blueprint& blueprint) {
   } else if (choice < 0.83) {
     values = {.kind = Recipe::Kind::Alternating, .lo = 0.96875, .hi = 1};
   } else if (choice < 0.87) {
-    values = Recipe::bell(format_of(blueprint.type).smallest_normal() * random.pick({0.25, 4.0}));
+    const DataType type = blueprint.type_of(Port::V);
+    values = Recipe::bell((is_float(type) ? format_of(type).smallest_normal() : 1) * random.pick({0.25, 4.0}));
   } else {
     // A mask probe: each column shows whether one key was seen, and an unseen key's column must be exactly 0.
     const int64_t first = draw_key(random, blueprint) - random.between(0, blueprint.v_dim - 1);
@@ -106,9 +106,10 @@ Recipe draw_logits(Random& random) {
 
 }  // namespace
 
-void draw_inputs(const Aim& /*aim*/, Random& random, Blueprint& blueprint) {
+void draw_inputs(const Aim& aim, Random& random, Blueprint& blueprint) {
   blueprint.seed = random.bits() >> 32;
   blueprint.attributes.scale = draw_scale(random, blueprint.qk_dim);
+  if (aim.profile.scale) blueprint.attributes.scale = aim.profile.scale;
   draw_scores(random, blueprint);
   draw_values(random, blueprint);
   if (blueprint.features.has(Feature::Bias)) blueprint.recipes[Port::Bias] = draw_logits(random);
@@ -116,6 +117,11 @@ void draw_inputs(const Aim& /*aim*/, Random& random, Blueprint& blueprint) {
   if (blueprint.features.has(Feature::Backward)) {
     blueprint.recipes[Port::DO] = random.chance(0.8) ? Recipe::bell(1) : Recipe::uniform(0.5, 2);
   }
+  // Scores past 2^31, where a kernel's rounded maximum and its unrounded scores can lie an overflow apart.
+  if (std::min(largest_of(blueprint.type), largest_of(blueprint.type_of(Port::K))) > 0x1p64 && random.chance(0.015)) {
+    blueprint.recipes[Port::Q] = blueprint.recipes[Port::K] = Recipe::fixed(random.pick({4128.0, 133120.0, 1e7}));
+  }
+  fit_inputs_to_encodings(aim, random, blueprint);
 }
 
 }  // namespace attest::generator

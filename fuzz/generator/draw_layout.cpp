@@ -8,20 +8,18 @@
 namespace attest::generator {
 namespace {
 
-bool is_row_statistic(Port port) { return port == Port::Stats || port == Port::Max || port == Port::SumExp; }
+bool is_row_statistic(Port port) { return facts_of(port).dims[3] == Extent::One; }
 
 // Heads and columns.
 std::pair<int64_t, int64_t> token_shape(const Blueprint& blueprint, Port port) {
-  if (port == Port::K || port == Port::DK) return {blueprint.k_heads, blueprint.qk_dim};
-  if (port == Port::V || port == Port::DV) return {blueprint.v_heads, blueprint.v_dim};
-  if (is_row_statistic(port)) return {blueprint.q_heads, 1};
-  return {blueprint.q_heads, port == Port::Q || port == Port::DQ ? blueprint.qk_dim : blueprint.v_dim};
+  const Index4 dims = dims_of(port, blueprint);
+  return {dims[1], dims[3]};
 }
 
 int element_size(const Blueprint& blueprint, Port port) {
   if (is_row_statistic(port)) return sizeof(float);
-  const bool is_input = port == Port::Q || port == Port::K || port == Port::V || port == Port::DO;
-  return size_of(is_input ? blueprint.type : blueprint.output_type.value_or(blueprint.type));
+  const bool is_input = facts_of(port).elements == Elements::Operand || port == Port::DO;
+  return size_of(is_input ? blueprint.type_of(port) : blueprint.output_type.value_or(blueprint.type));
 }
 
 AxisOrder draw_order(Random& random) {
@@ -107,6 +105,44 @@ void push_far(Random& random, Blueprint& blueprint, Port port, size_t axis, int6
   }
 }
 
+// Rows that are one row, as from expand(), or that overlap, as from unfold().
+void fold_rows(Random& random, Blueprint& blueprint) {
+  const Port port = random.pick({Port::Q, Port::K, Port::V});
+  const auto [heads, columns] = token_shape(blueprint, port);
+  const int64_t stride = random.chance(0.5) ? 0 : columns / 32 * 16;
+  blueprint.arrangements[port] = {AxisOrder::SBHD, {0, 0, stride - blueprint.batches * heads * columns, 0}};
+}
+
+// Page numbers are multiplied in 16, 24 or 32 bits, and so are their offsets.
+void draw_far_pages(Random& random, Blueprint& blueprint) {
+  const auto [heads, columns] = token_shape(blueprint, Port::K);
+  const int64_t page_size = blueprint.k_paging.value_or(Paging()).page_size;
+  const int64_t page_bytes = heads * page_size * columns * element_size(blueprint, Port::K);
+  const int64_t line =
+      random.pick({int64_t{1} << 16, int64_t{1} << 23, int64_t{1} << 24, (int64_t{1} << 32) / page_bytes});
+  // The line falls at one of the pages in use.
+  const int64_t first = std::max<int64_t>(line - random.between(0, divide_up(blueprint.max_keys, page_size) - 1), 0);
+  for (auto* paging : {&blueprint.k_paging, &blueprint.v_paging}) {
+    if (*paging) (*paging)->first_page = first;
+  }
+}
+
+// The edges that most cases must go without, since each is refused or got wrong by many kernels.
+void draw_rare_offsets(Random& random, Blueprint& blueprint) {
+  const double choice = random.unit();
+  if (blueprint.features.has(Feature::Paged) && choice < 0.12) return draw_far_pages(random, blueprint);
+  if (blueprint.features.has(Feature::Bias) && choice > 0.9) {
+    const size_t axis = blueprint.batches > 1 && !blueprint.bias_broadcast[0] ? 0 : 1;
+    blueprint.arrangements[Port::Bias].padding[axis] =
+        (int64_t{1} << 32) / std::max<int64_t>(dims_of(Port::Bias, blueprint)[axis] - 1, 1);
+  } else if (choice > 0.98) {
+    // A stride that itself passes 31 or 32 bits.
+    const Port port = random.pick(token_ports(blueprint));
+    const int64_t bytes = random.pick({2, 3, 4, 5, 9}) * (int64_t{1} << 30);
+    blueprint.arrangements[port] = {AxisOrder::BSHD, {bytes / element_size(blueprint, port), 0, 0, 0}};
+  }
+}
+
 }  // namespace
 
 std::vector<Port> token_ports(const Blueprint& blueprint) {
@@ -140,12 +176,21 @@ void draw_layout(const Aim& aim, Random& random, Blueprint& blueprint) {
   if (random.chance(0.8)) blueprint.kv_packing.with_lengths = blueprint.q_packing.with_lengths;
   draw_pagings(aim.profile, random, blueprint);
   blueprint.placement = {.exact_alignment = random.chance(0.2), .straddle = random.chance(0.5)};
+  if (random.chance(0.03)) fold_rows(random, blueprint);
+  for (Packing* packing : {&blueprint.q_packing, &blueprint.kv_packing}) {
+    if (random.chance(0.2)) packing->spare_rows = random.pick({1, 7, 300});
+  }
+  // Launchers take a latent cache and its queries in one layout only.
+  if (aim.profile.required.has(Feature::View) && random.chance(0.9)) {
+    for (const Port port : token_ports(blueprint)) blueprint.arrangements[port] = {AxisOrder::BSHD};
+  }
 }
 
 void draw_huge_offsets(const Aim& aim, Random& random, Blueprint& blueprint) {
   // A serving cache is often larger than 4 GiB, and each slot of a tile has address code of its own.
   const bool is_paged = blueprint.features.has(Feature::Paged);
-  if (!aim.space.huge_offsets || !random.chance(is_paged ? 0.3 : 0.15)) return;
+  if (!aim.space.huge_offsets) return;
+  if (!random.chance(is_paged ? 0.3 : 0.15)) return draw_rare_offsets(random, blueprint);
   const size_t axis = random.pick({0, 0, 0, 1, 1, 2});
   // Launchers often pass a stride in 32 bits, so a far offset needs several steps of a smaller one.
   if (axis == 0 && blueprint.max_queries * blueprint.max_keys * blueprint.q_heads <= 1 << 18) {

@@ -10,6 +10,7 @@ namespace {
 // In query-key pairs, rounded up to whole tiles. Small cases find nearly everything, and there can be more of them.
 constexpr int64_t kUsualWork = int64_t{1} << 16;
 constexpr int64_t kLargeWork = int64_t{1} << 20;
+constexpr uint64_t kDrawsPerLargeGrid = 4000;  // each takes seconds
 
 // The shares are of lengths that span three tiles or more, and one or two. The rest end inside the first tile.
 int64_t draw_length(Random& random, int64_t tile, double long_share, double tile_share) {
@@ -31,6 +32,10 @@ void draw_extents(const Aim& aim, Random& random, Blueprint& blueprint) {
   } else if (choice < 0.032) {
     queries = near_edge(random, 1024, 2, 17);
     keys = random.between(1, 2 * profile.key_tile);
+  } else if (choice < 0.036) {
+    // dK and dV then sum thousands of terms, and whole workgroups find no key.
+    queries = near_edge(random, 256, 2, 16);
+    keys = random.between(1, 2);
   } else if (choice < 0.05) {
     keys = near_edge(random, profile.key_tile, 8, 20);
   } else if (choice < 0.22) {
@@ -48,6 +53,7 @@ void draw_heads(const Aim& aim, Random& random, Blueprint& blueprint) {
 
   int64_t batches = random.pick({1, 1, 2, 2, 2, 3, 3, 4, 5, 8});
   int64_t kv_heads = random.pick({1, 1, 1, 2, 2, 3, 4, 8});
+  if (aim.profile.required.has(Feature::View)) kv_heads = 1;  // a latent cache
   int64_t group = blueprint.features.has(Feature::Gqa) ? random.pick({2, 2, 2, 3, 4, 4, 6, 8, 16, 24}) : 1;
   const bool fixed_group = !aim.profile.group_sizes.empty();
   if (fixed_group) group = random.pick(aim.profile.group_sizes);
@@ -56,7 +62,9 @@ void draw_heads(const Aim& aim, Random& random, Blueprint& blueprint) {
     group = random.pick(aim.profile.group_sizes);
   }
   // Large tiles leave room for few heads in all. A second batch or a second KV head stays, since each has address code.
-  const int64_t* spared = budget < 1 ? nullptr : random.chance(0.5) ? &batches : &kv_heads;
+  const int64_t* spared = budget < 1                                                      ? nullptr
+                          : random.chance(0.5) || aim.profile.required.has(Feature::View) ? &batches
+                                                                                          : &kv_heads;
   while (batches * kv_heads * group > std::max<int64_t>(budget, 1)) {
     std::vector<int64_t*> reducible;
     for (int64_t* count : {&batches, &kv_heads}) {
@@ -75,6 +83,18 @@ void draw_heads(const Aim& aim, Random& random, Blueprint& blueprint) {
     (random.chance(0.5) ? blueprint.k_heads : blueprint.v_heads) =
         kv_heads > 1 && random.chance(0.5) ? 1 : blueprint.q_heads;
   }
+}
+
+// As many workgroups as the space allows, with next to nothing for each to do.
+void enlarge_grid(const Aim& aim, Blueprint& blueprint) {
+  constexpr int64_t kMostWorkgroups = 65537;
+  const int64_t copies =
+      aim.profile.required.has(Feature::View) ? 1 : std::max<int64_t>(aim.space.max_heads / blueprint.q_heads, 1);
+  blueprint.batches = std::min(aim.space.max_batches, kMostWorkgroups);
+  const int64_t factor = std::min(copies, divide_up(kMostWorkgroups, blueprint.batches * blueprint.q_heads));
+  for (int64_t* heads : {&blueprint.q_heads, &blueprint.k_heads, &blueprint.v_heads}) *heads *= factor;
+  blueprint.max_queries = std::min<int64_t>(blueprint.max_queries, 2);
+  blueprint.max_keys = std::min<int64_t>(blueprint.max_keys, 3);
 }
 
 std::vector<int64_t> draw_lengths(Random& random, int64_t batches, int64_t maximum, int64_t tile,
@@ -98,6 +118,7 @@ int64_t near_edge(Random& random, int64_t tile, int64_t min_tiles, int64_t max_t
 void draw_shape(const Aim& aim, Random& random, Blueprint& blueprint) {
   draw_extents(aim, random, blueprint);
   draw_heads(aim, random, blueprint);
+  if (Random(random).bits() % kDrawsPerLargeGrid == 0) enlarge_grid(aim, blueprint);
   const double share_of_empty = random.chance(0.4) ? 0.3 : 0;
   blueprint.queries =
       draw_lengths(random, blueprint.batches, blueprint.max_queries, aim.profile.query_tile, share_of_empty);

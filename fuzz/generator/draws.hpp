@@ -22,6 +22,10 @@ void draw_layout(const Aim& aim, Random& random, Blueprint& blueprint);
 void draw_huge_offsets(const Aim& aim, Random& random, Blueprint& blueprint);
 void draw_inputs(const Aim& aim, Random& random, Blueprint& blueprint);
 
+// Parts of draw_features and of draw_inputs.
+void draw_encodings(const Aim& aim, Random& random, Blueprint& blueprint);
+void fit_inputs_to_encodings(const Aim& aim, Random& random, Blueprint& blueprint);
+
 // Moves one thing just outside what the profile declares. The engine must decline it or get it right.
 void stray(const Aim& aim, Random& random, Blueprint& blueprint);
 

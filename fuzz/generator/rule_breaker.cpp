@@ -41,8 +41,9 @@ bool scale_given_twice(Graph& graph) {
 }
 
 bool padding_without_lengths(Graph& graph) {
-  if (!graph.has(Port::SeqLenKv)) graph.attributes.padding_mask = true;
-  return !graph.has(Port::SeqLenKv);
+  if (graph.lengths_in_use(Port::SeqLenKv)) return false;
+  graph.attributes.padding_mask = true;
+  return true;
 }
 
 bool query_lengths_alone(Graph& graph) {

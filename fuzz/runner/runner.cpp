@@ -105,6 +105,7 @@ Outcome Runner::run(const Case& spec, const Scrutiny& scrutiny, const StoredData
     }
     const auto& route = std::get<Route>(routing);
     outcome.kernels = route.kernels;
+    if (scrutiny.only_route) return outcome;
     engine_->check_size(problem);
     run_trial({*engine_, *device_, threads_, gpu_oracle_.get()}, problem, route, scrutiny, stored, outcome);
   } catch (const InvalidGraph& error) {

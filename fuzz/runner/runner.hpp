@@ -21,6 +21,7 @@ struct Scrutiny {
   bool whole = false;               // never sample, however large the case
   bool digest = false;              // hash the outputs
   bool keep_run = false;            // fill Outcome::run
+  bool only_route = false;          // the case passes if the engine accepts it
 
   static Scrutiny full() { return {true, {Schedule::Ascending, Schedule::Descending, Schedule::Shuffled}}; }
   // For one of many drawn cases.

@@ -13,6 +13,7 @@
 #include "attest/fuzz/runner/stores.hpp"
 #include "attest/oracles/compare.hpp"
 #include "attest/oracles/keep_rate.hpp"
+#include "attest/oracles/missing_rounding.hpp"
 #include "attest/oracles/probes/mask_probe.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/hash.hpp"
@@ -20,6 +21,9 @@
 
 namespace attest {
 namespace {
+
+// A weight in bf16 is off by this many times as much as one in fp32.
+constexpr double kMostRoundingRatio = 0x1p16;
 
 std::string_view describe(Schedule schedule) {
   constexpr auto kNames = std::to_array<std::string_view>({"fair", "ascending", "descending", "shuffled"});
@@ -172,9 +176,19 @@ class Trial {
     finding.detail = detail;
     name_store(finding, mismatch.port, mismatch.element_offset, unused, Schedule::Fair);
     if (mismatch.index && scrutiny_.explain) {
+      const bool may_be_rounding = kind == FaultKind::WrongValue && mismatch.ratio < kMostRoundingRatio;
+      const auto rounding =
+          may_be_rounding ? missing_rounding(problem_, *expected_, route_.numerics, data, mismatch.port) : std::nullopt;
+      if (rounding) finding.detail += *rounding + '\n';
       finding.pictures = {error_picture(problem_, *expected_, route_.numerics, data, mismatch)};
     }
     add(std::move(finding));
+  }
+
+  // Some kernels replace NaN by 0, and int8 has none. Only on the executor does another run prove more than NaN does.
+  bool may_come_from_poison(const Mismatch& mismatch) const {
+    const bool is_repeatable = rig_.device.name() == "cpu" && !outcome_.code.empty();
+    return mismatch.kind == FaultKind::WrongValue && (std::isnan(mismatch.actual) || is_repeatable);
   }
 
   void judge_outputs() {
@@ -189,10 +203,9 @@ class Trial {
 
     first_run_ = outcome_.findings;
     for (const Mismatch& mismatch : comparison.mismatches) first_run_.push_back(finding_of(mismatch));
-    const auto is_nan = [](const Mismatch& each) {
-      return each.kind == FaultKind::WrongValue && std::isnan(each.actual);
-    };
-    const bool may_leak = stored_ == nullptr && !has_own_mask() && std::ranges::any_of(comparison.mismatches, is_nan);
+    const bool may_leak =
+        stored_ == nullptr && !has_own_mask() &&
+        std::ranges::any_of(comparison.mismatches, [&](const Mismatch& each) { return may_come_from_poison(each); });
     if (!may_leak || !judge_without_poison(comparison)) {
       for (const Mismatch& mismatch : comparison.mismatches) add(mismatch, data_, mismatch.kind);
     }
@@ -234,13 +247,15 @@ class Trial {
       const auto again = std::ranges::find_if(
           remaining, [&](const Mismatch& each) { return each.port == mismatch.port && each.kind == mismatch.kind; });
       const bool stays = again != remaining.end();
-      if (mismatch.kind != FaultKind::WrongValue || !std::isnan(mismatch.actual) ||
-          (stays && std::isnan(again->actual))) {
+      if (!may_come_from_poison(mismatch) ||
+          (stays && (std::isnan(mismatch.actual) ? std::isnan(again->actual) : again->summary == mismatch.summary))) {
         add(mismatch, data_, mismatch.kind);
         continue;
       }
       if (stays) add(*again, data, again->kind, "with zeros in the unused input bytes\n", UnusedBytes::Zero);
-      add(mismatch, data_, FaultKind::PaddingLeak, "the NaN goes away when the unused input bytes hold zeros\n");
+      add(mismatch, data_, FaultKind::PaddingLeak,
+          fmt::format("the {} goes away when the unused input bytes hold zeros\n",
+                      std::isnan(mismatch.actual) ? "NaN" : "value"));
     }
     return true;
   }

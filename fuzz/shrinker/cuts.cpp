@@ -42,6 +42,7 @@ void add_packing_cuts(Packing Blueprint::* side, std::vector<Cut>& cuts) {
     (b.*side).gaps.clear();
   });
   cuts.emplace_back([=](B b) { (b.*side).first_row = 0; });
+  cuts.emplace_back([=](B b) { (b.*side).spare_rows = 0; });
 }
 
 void add_paging_cuts(std::vector<Cut>& cuts) {
@@ -65,8 +66,7 @@ void add_paging_cuts(std::vector<Cut>& cuts) {
 
 std::vector<Cut> input_cuts(const Blueprint& blueprint) {
   const auto erase_scores = [](B b) {
-    b.recipes.erase(Port::Q);
-    b.recipes.erase(Port::K);
+    for (const Port port : {Port::Q, Port::K, Port::DescaleQ, Port::DescaleK}) b.recipes.erase(port);
   };
   std::vector<Cut> cuts{[](B b) {
                           b.recipes.clear();
@@ -106,6 +106,16 @@ std::vector<Cut> feature_cuts(const Blueprint& blueprint) {
   cuts.emplace_back([](B b) { b.attributes.alibi_mask = false; });
   cuts.emplace_back([](B b) { b.attributes.softcap.reset(); });
   cuts.emplace_back([](B b) { b.attributes.deterministic = false; });
+  cuts.emplace_back([](B b) { b.attributes.sink_size.reset(); });
+  cuts.emplace_back([](B b) {
+    b.encodings.clear();
+    // Such a Q comes only with an encoding.
+    if (is_quantised(b.type) && !is_fp8(b.type)) b.type = DataType::Fp8E4M3;
+  });
+  cuts.emplace_back([](B b) {
+    for (auto& [port, encoding] : b.encodings)
+      encoding = {encoding.type, encoding.descale_type ? std::optional(DataType::Float) : std::nullopt};
+  });
   cuts.emplace_back([](B b) { b.per_head_descale = false; });
   cuts.emplace_back([](B b) { b.bias_broadcast = {}; });
   cuts.emplace_back([](B b) { b.bias_type = DataType::Float; });

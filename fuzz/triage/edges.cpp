@@ -31,6 +31,7 @@ std::vector<Edge> all_edges(int64_t key_tile) {
   const std::vector<std::string> far{">=4MiB", ">=1GiB", ">=2GiB", ">=4GiB"};
   std::vector<Edge> edges{edge(Address, "straddle"),
                           edge(Address, "any.page_offset", far),
+                          edge(Address, "any.page_number", {">=65536", ">=8388608", ">=16777216"}),
                           edge(Address, "any.row_stride_bytes", {">=1MiB"}),
                           edge(Address, "any.row_offset", far),
                           edge(Address, "any.head_offset", far),
@@ -43,6 +44,7 @@ std::vector<Edge> all_edges(int64_t key_tile) {
                           edge(Unusual, "queries", {"0"}),
                           edge(Unusual, "empty_rows"),
                           edge(Unusual, "keys", {"0"}),
+                          edge(Unusual, "fewer_queries"),
                           edge(Unusual, "tiny_values"),
                           edge(Unusual, "descale_k.elements", {">1"}),
                           edge(Ordinary, "packed_alike", {"no"}),
@@ -57,7 +59,7 @@ std::vector<Edge> all_edges(int64_t key_tile) {
   }
   const std::vector<Edge> last{edge(Unusual, "shaped_scores"),
                                edge(Unusual, "scale", {"unset"}),
-                               edge(Unusual, "score_size", {">64"}),
+                               edge(Unusual, "score_size", {">64", ">1000000"}),
                                edge(Ordinary, "Dqk%64", {">0"}),
                                edge(Ordinary, fmt::format("keys%{}", key_tile), {">0"}),
                                edge(Ordinary, "Sq", {"1"}),

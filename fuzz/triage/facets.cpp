@@ -76,7 +76,7 @@ bool has_empty_rows(P problem) {
 bool is_packed_alike(P problem) {
   for (const AxisOrder order : {AxisOrder::BHSD, AxisOrder::BSHD, AxisOrder::SBHD}) {
     const auto is_packed = [&](Port port) {
-      if (!problem.has(port)) return true;
+      if (!problem.has(port) || problem.tensor(port).alias) return true;
       if (problem.layout(port).storage != Storage::Dense) return arrangement_of(problem, port).padding == Index4{};
       return problem.tensor(port).strides == strides_for(problem.layout(port).shape, {order});
     };
@@ -91,24 +91,44 @@ bool has_unit_descales(P problem) {
                              [&](Port port) { return !problem.has(port) || problem.recipe(port) == Recipe::fixed(1); });
 }
 
+double spread_of(const Recipe& recipe) {
+  if (recipe.kind == Recipe::Kind::Values)
+    return std::max(-std::ranges::min(recipe.values), std::ranges::max(recipe.values));
+  const bool has_range = recipe.kind != Recipe::Kind::Fixed;
+  return std::max(has_range ? std::max(-recipe.lo, recipe.hi) : 0, std::abs(recipe.value));
+}
+
+double lead_of(const Recipe& recipe, int64_t rows) {
+  const LeadColumn column = recipe.lead.value_or(LeadColumn());
+  return std::abs(column.base) + std::abs(column.slope) * static_cast<double>(rows) + std::abs(column.spike);
+}
+
 // About how large the scores get, going by the recipes.
 double score_size(P problem) {
-  const auto spread = [&](Port port) {
-    const Recipe recipe = problem.recipe(port);
-    const bool has_range = recipe.kind != Recipe::Kind::Fixed;
-    return std::max(has_range ? std::max(-recipe.lo, recipe.hi) : 0, std::abs(recipe.value));
+  const auto spread = [&](Port port) { return spread_of(problem.recipe(port)); };
+  const auto lead = [&](Port port, int64_t rows) { return lead_of(problem.recipe(port), rows); };
+  // The usual descales lie near 1, and only others make up for the range of a type.
+  const auto descale = [&](Port port) {
+    const double size = problem.has(port) ? spread(port) : 1;
+    return size == 2 ? 1 : size;
   };
-  const auto lead = [&](Port port, int64_t rows) {
-    const LeadColumn column = problem.recipe(port).lead.value_or(LeadColumn());
-    return std::abs(column.base) + std::abs(column.slope) * static_cast<double>(rows) + std::abs(column.spike);
-  };
-  return std::abs(problem.scale) * (spread(Port::Q) * spread(Port::K) * std::sqrt(static_cast<double>(problem.qk_dim)) +
-                                    lead(Port::Q, problem.max_queries) * lead(Port::K, problem.max_keys));
+  return std::abs(problem.scale) * descale(Port::DescaleQ) * descale(Port::DescaleK) *
+         (spread(Port::Q) * spread(Port::K) * std::sqrt(static_cast<double>(problem.qk_dim)) +
+          lead(Port::Q, problem.max_queries) * lead(Port::K, problem.max_keys));
+}
+
+// A view shows its owner's values.
+double size_of_values(P problem) {
+  const bool is_latent = problem.tensor(Port::V).alias && !problem.spec.recipes.contains(problem.tensor(Port::V).uid);
+  const Recipe recipe = problem.recipe(is_latent ? Port::K : Port::V);
+  return spread_of(recipe) * (recipe.kind == Recipe::Kind::Bell ? 4 : 1) + lead_of(recipe, problem.max_keys);
 }
 
 bool has_tiny_values(P problem) {
   const double top = problem.recipe(Port::V).hi;
-  return top > 0 && top < 16 * format_of(problem.layout(Port::V).type).smallest_normal();
+  const DataType type = problem.layout(Port::V).type;
+  return top > 0 && is_float(type) && (is_fp8(type) || !is_quantised(type)) &&
+         top < 16 * format_of(type).smallest_normal();
 }
 
 bool has_masking_bias(P problem) {
@@ -153,6 +173,7 @@ std::vector<Facet> make_request_facets() {
       number("Hq", "Hq=", [](P p) { return p.q_heads; }),
       number("page_size", "page size ",
              [](P p) { return p.has(Port::PageTableK) ? p.layout(Port::K).page_size : kAbsent; }),
+      word("cache", data_type_names(), [](P p) { return static_cast<int>(p.layout(Port::K).type); }),
       flag("left_bound_written", "left_bound attribute", [](P p) { return p.attributes().left_bound.has_value(); }),
       flag("right_bound_written", "right_bound attribute", [](P p) { return p.attributes().right_bound.has_value(); }),
       {"scale", "scale ", Style::Number, {"unset"}, scales_of},
@@ -170,8 +191,10 @@ std::vector<Facet> make_other_facets() {
       {"keys", "", Style::Number, {"none"}, each(&Problem::keys)},
       number("Hk", "", [](P p) { return p.k_heads; }),
       number("score_size", "", score_size),
+      number("value_size", "", size_of_values),
       flag("empty_rows", has_empty_rows),
-      flag("given_lengths", [](P p) { return p.has(Port::SeqLenQ); }),
+      flag("fewer_queries", [](P p) { return std::ranges::min(p.queries) < p.max_queries; }),
+      flag("given_lengths", [](P p) { return p.graph().lengths_in_use(Port::SeqLenQ).has_value(); }),
       flag("equal_page_sizes", [](P p) { return p.layout(Port::K).page_size == p.layout(Port::V).page_size; }),
       flag("packed_alike", is_packed_alike),
       flag("straddle", [](P p) { return p.spec.placement.straddle; }),

@@ -97,6 +97,9 @@ std::vector<Cut> resizing_cuts(const Term& term) {
   // Kernels take only some group and head sizes.
   const int tries = term.facet_key() == "group" || term.facet_key().starts_with('D') ? 32 : 1;
   std::vector<Cut> cuts;
+  if (term.facet_key().starts_with(kOptionPrefix)) {
+    return {[name = std::string(term.facet_key().substr(kOptionPrefix.size()))](B b) { b.options.erase(name); }};
+  }
   const auto [first, last] = resizes().equal_range(term.facet_key());
   for (const int64_t direction : {1, -1}) {
     for (int skip = 0; skip < tries; ++skip) {
@@ -125,6 +128,7 @@ Cut packing_in(AxisOrder order) {
   return [=](B b) {
     using enum Port;
     for (const Port port : {Q, K, V, O, DO, DQ, DK, DV}) b.arrangements[port] = {order};
+    if (b.sharing == Sharing::Fused) b.features.set(Feature::View, false);
   };
 }
 
@@ -159,6 +163,7 @@ std::vector<Cut> general_cuts(const Blueprint& blueprint) {
     cuts.emplace_back([=](B b) {
       b.features = b.features.without({Feature::Descale, Feature::ScaleS, Feature::ScaleO, Feature::Amax});
       b.output_type.reset();
+      b.encodings.clear();
       b.type = type;
     });
   }

@@ -44,14 +44,18 @@ double batch_offset(const View& view) {
   return starts.empty() ? 0 : static_cast<double>(std::ranges::max(starts));
 }
 
-// A launcher may pack the cache for its kernel, in pages of at least this size.
-double page_offset(const View& view) {
+double page_number(const View& view) {
   int64_t last = 0;
   for (const std::vector<int64_t>& pages : view.layout.pages) {
     for (const int64_t page : pages) last = std::max(last, page);
   }
+  return static_cast<double>(last);
+}
+
+// A launcher may pack the cache for its kernel, in pages of at least this size.
+double page_offset(const View& view) {
   const int64_t page = std::max(view.layout.shape[1] * view.rows() * view.layout.shape[3], view.layout.strides[0]);
-  return static_cast<double>(last) * static_cast<double>(view.bytes(page));
+  return page_number(view) * static_cast<double>(view.bytes(page));
 }
 
 double row_alignment(const View& view) {
@@ -129,6 +133,8 @@ const std::vector<Property>& properties() {
       {"largest_stride", largest_stride},
       {"offset_bits", offset_bits},
       {"line_among_heads", has_line_among_heads, Style::Flag},
+      {"spare_rows", [](V v) -> double { return v.tensor.spare_rows; }},
+      {"page_number", page_number},
       {"pad_rows", has_pad_rows, Style::Flag},
       {"outer_rows", has_outer_rows, Style::Flag},
       {"short_rows", [](V v) -> double { return v.written_stride(2) < v.layout.shape[3] && v.layout.strides[3] == 1; },
@@ -170,7 +176,7 @@ std::optional<Facet> tensor_facet(const std::string& key) {
 
 std::vector<std::string> data_type_names() {
   std::vector<std::string> names;
-  for (int type = 0; type <= static_cast<int>(DataType::Boolean); ++type) {
+  for (int type = 0; type < kDataTypeCount; ++type) {
     names.emplace_back(name_of(static_cast<DataType>(type)));
   }
   return names;

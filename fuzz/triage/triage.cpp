@@ -159,7 +159,11 @@ std::optional<Run> Triage::cure(const Run& run, const std::vector<size_t>& cause
       if (trigger == nullptr) trigger = entries_[cause].cause.trigger_in(*changed, arch_);
     }
     if (trigger != nullptr) {
-      changed = without(*trigger, *changed, arch_, admits);
+      // Two triggers that lie side by side would otherwise hand the case back and forth.
+      const Admission keeps_out = keeping_out_triggers(*changed, run.outcome.kernels);
+      auto clear =
+          without(*trigger, *changed, arch_, [&](const Problem& each) { return keeps_out(each) && admits(each); });
+      changed = clear ? std::move(clear) : without(*trigger, *changed, arch_, admits);
       continue;
     }
     Outcome outcome = runner_.run(changed->spec, scrutiny);

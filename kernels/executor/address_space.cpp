@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "attest/reference/layout.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/random.hpp"
 
@@ -20,13 +21,34 @@ constexpr uint64_t kPackedAlignment = uint64_t{2} << 20;
 
 }  // namespace
 
+namespace {
+
+constexpr uint64_t kSparseBytes = uint64_t{1} << 26;
+
+// The byte at which some live row of a tensor starts.
+std::optional<uint64_t> draw_row(const Binding& binding, Random& random) {
+  const Layout* layout = binding.layout;
+  if (layout == nullptr) return std::nullopt;
+  const int64_t batch = random.between(0, layout->shape[0] - 1);
+  if (layout->live_rows(batch) == 0) return std::nullopt;
+  const int64_t head = random.between(0, layout->shape[1] - 1);
+  return layout->row_offset(batch, head, random.between(0, layout->live_rows(batch) - 1)) * size_of(layout->type);
+}
+
+}  // namespace
+
 uint64_t displacement(const Binding& binding, const Placement& placement, uint64_t seed) {
   // Seeded by identity, so that a buffer stays in place while a shrinker drops others.
   Random random(derive_seed(derive_seed(seed, static_cast<uint64_t>(binding.id.space)), binding.id.index));
   const uint64_t alignment = std::max<uint64_t>(binding.alignment, 1);
   const uint64_t size = std::min(binding.bytes->size(), kFourGib);
+  if (const auto offset = start_offset_of(binding, placement)) return kUsualBase + *offset;
   if (placement.straddle && size > alignment) {
     uint64_t steps = random.between(1, (size - 1) / alignment);
+    // Of a buffer that is mostly gaps, a random byte is seldom near any element.
+    if (const auto row = size > kSparseBytes ? draw_row(binding, random) : std::nullopt) {
+      steps = std::clamp<uint64_t>(*row % kFourGib / alignment + 1, 1, (kFourGib - 1) / alignment);
+    }
     if (placement.exact_alignment && steps % 2 == 0) --steps;
     return kFourGib - steps * alignment;
   }

@@ -221,6 +221,7 @@ class Executor : public Device {
       return false;
     }
     AddressSpace space(bindings, options.placement, options.seed);
+    for (const Binding& binding : bindings) binding.store_pointers([&](BufferId id) { return space.find(id)->base; });
     const uint64_t budget =
         settings_.wave_budget.value_or(std::max(default_wave_budget(bindings), options.least_wave_budget));
     for (const Launch& launch : launches) {

@@ -26,6 +26,7 @@ bool cannot_fault(const Region* region, uint64_t address, uint32_t bytes) {
 
 void report_outside(Wave& wave, Verdict verdict, const char* verb, uint64_t address, uint32_t bytes) {
   if (address - kHostcallAddress < kSmallestGpuPage) stop_unmodelled("printf, assert or malloc in a kernel");
+  if (verdict == Verdict::Fail && !wave.faulted_at) wave.faulted_at = wave.executed;
   Workgroup& group = *wave.group;
   if (!group.is_new(wave, verdict, FaultKind::OutOfBounds)) return;
   const Region* region = group.dispatch().space->near(address);

@@ -7,6 +7,7 @@
 #include "attest/kernels/code_image.hpp"
 #include "attest/kernels/executor/basic_blocks.hpp"
 #include "attest/kernels/executor/decoder.hpp"
+#include "attest/kernels/executor/late_loads.hpp"
 #include "attest/kernels/executor/offload_bundle.hpp"
 #include "attest/kernels/executor/timing.hpp"
 #include "attest/kernels/executor/wave.hpp"
@@ -95,6 +96,7 @@ Program decode_program(const CodeFile& file, const Disassembler& disassembler, s
   }
   number_blocks(program, basic_blocks(file, index));
   add_timing(program, find_architecture(file.arch)->id);
+  delay_late_loads(program);
   return program;
 }
 

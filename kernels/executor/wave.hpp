@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -49,10 +50,12 @@ struct Wave {
   const Program* program = nullptr;
   Workgroup* group = nullptr;
   uint64_t executed = 0;
+  std::optional<uint64_t> faulted_at;  // `executed` at its first access on which a GPU would have stopped it
   Waits waits;
   std::vector<uint32_t> private_memory;  // lane after lane
   // By instruction and index fields of M0. See isa/indexing.hpp.
   std::map<std::pair<const Instruction*, uint32_t>, Instruction> indexed_forms;
+  std::vector<std::pair<Operand, std::vector<Row>>> old_values;  // see late_loads.hpp
 
   void reset_modes(const KernelInfo& kernel) {
     scc = false;
@@ -60,6 +63,8 @@ struct Wave {
     saturates = kernel.saturates;
     indexes_vgprs = false;
     indexed_forms.clear();
+    old_values.clear();
+    faulted_at.reset();
   }
 
   LaneMask exec() const { return pair(&s[kExec]); }

@@ -111,6 +111,11 @@ uint64_t Workgroup::advance(Wave& wave, uint32_t steps, uint32_t unseen_steps) {
     throw Stop{Verdict::Fail, FaultKind::Hang,
                fmt::format("a wave is still running after its budget of {} instructions", dispatch_->wave_budget)};
   }
+  // It runs on only so that its outputs can be judged, and what it read may have sent it round for ever.
+  constexpr uint64_t kLeastAfterFault = 1 << 20;
+  if (wave.faulted_at && wave.executed - *wave.faulted_at > std::max(kLeastAfterFault, dispatch_->wave_budget / 64)) {
+    throw Stop{Verdict::Fail, FaultKind::OutOfBounds, "a wave is still running long after a bad access"};
+  }
   return wave.executed - before;
 }
 

@@ -91,8 +91,9 @@ uint64_t GpuBuffer::guard_pattern() const { return binding_.bytes->poison() != 0
 
 void GpuBuffer::place(const Placement& placement) {
   const uint64_t alignment = std::max<uint64_t>(binding_.alignment, 1);
-  const uint64_t offset = placement.exact_alignment ? alignment : 0;
-  const uint64_t unit = placement.exact_alignment ? 2 * alignment : std::lcm(alignment, kNaturalAlignment);
+  const std::optional<uint64_t> asked = start_offset_of(binding_, placement);
+  const uint64_t offset = asked.value_or(placement.exact_alignment ? alignment : 0);
+  const uint64_t unit = placement.exact_alignment && !asked ? 2 * alignment : std::lcm(alignment, kNaturalAlignment);
   // To straddle a line takes 4 GiB more, which only tensors are worth.
   const bool straddles = placement.straddle && binding_.layout != nullptr && size() > 2 * unit && size() < kFourGib;
   const uint64_t slack = (straddles ? kFourGib : 0) + (kNaturalAlignment % unit == 0 ? 0 : unit);

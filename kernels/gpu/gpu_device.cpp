@@ -80,6 +80,7 @@ void GpuDevice::attempt(std::span<const Binding> bindings, std::span<const Step>
   std::vector<GpuBuffer> buffers;
   Addresses addresses;
   for (const Binding& binding : bindings) {
+    binding.store_pointers([&](BufferId id) { return addresses.at(id); });
     addresses[binding.id] = buffers.emplace_back(arena, binding, placement, scanner_ ? &*scanner_ : nullptr).address();
   }
   wait_for_gpu(session_);
@@ -103,7 +104,8 @@ RunReport GpuDevice::run_steps(std::span<const Binding> bindings, std::span<cons
   RunReport report;
   for (int attempts = 1; report.diagnostics.empty(); ++attempts) {
     try {
-      attempt(bindings, steps, {placement.exact_alignment, placement.straddle && attempts == 1}, report);
+      attempt(bindings, steps,
+              {placement.exact_alignment, placement.straddle && attempts == 1, placement.start_offsets}, report);
       break;
     } catch (const DriverError& error) {
       if (error.cause() != Cause::OutOfMemory || attempts == kAttempts) {

@@ -41,13 +41,20 @@ Real alibi_slope(int64_t head, int64_t heads) {
   return exp(log(Real(2)) * (head < n ? Real(-8 * (head + 1)) / n : Real(-4 * (2 * (head - n) + 1)) / n));
 }
 
+Real descaled(const GraphReader& graph, Port port, const Index4& at) {
+  const Real stored = graph.element(port, at);
+  const bool is_operand = port == Port::Q || port == Port::K || port == Port::V;
+  const double descale = is_operand ? graph.descale(port, at) : 1;
+  return descale == 1 ? stored : stored * descale;
+}
+
 // The dot product of a row of Q or dO with a row of K, V or O.
 Real dot(const GraphReader& graph, Port left, const Row& row, Port right, int64_t right_row) {
   const int64_t right_head = graph.head_of(right, row.head);
   Real sum = 0;
   for (int64_t x = 0; x < graph.extent(left, 3); ++x) {
-    sum += Real(graph.element(left, {row.batch, row.head, row.query, x})) *
-           Real(graph.element(right, {row.batch, right_head, right_row, x}));
+    sum += descaled(graph, left, {row.batch, row.head, row.query, x}) *
+           descaled(graph, right, {row.batch, right_head, right_row, x});
   }
   return sum;
 }
@@ -55,9 +62,7 @@ Real dot(const GraphReader& graph, Port left, const Row& row, Port right, int64_
 // Rule 1 up to the masks.
 std::vector<VisibleKey> visible_keys(const GraphReader& graph, const Row& row) {
   const Attributes& attributes = graph.attributes();
-  const Index4 k_head{row.batch, graph.head_of(Port::K, row.head), 0, 0};
-  const Real scale =
-      scale_of(graph) * graph.element_or(Port::DescaleQ, 1, k_head) * graph.element_or(Port::DescaleK, 1, k_head);
+  const Real scale = scale_of(graph);
   const Real slope = attributes.alibi_mask ? alibi_slope(row.head, graph.extent(Port::Q, 1)) : 0;
   std::vector<VisibleKey> visible;
   for (int64_t key = 0; key < graph.keys(row.batch); ++key) {
@@ -133,11 +138,11 @@ Amax forward_row(const GraphReader& graph, const Row& row, const Results& result
   results.set(Port::Stats, {batch, head, query, 0}, max + log(sum));
 
   const int64_t v_head = graph.head_of(Port::V, head);
-  const Real factor = dropout_scale(graph) * graph.element_or(Port::DescaleV, 1, {batch, v_head, 0, 0}) / sum;
+  const Real factor = dropout_scale(graph) / sum;
   for (int64_t x = 0; x < graph.extent(Port::V, 3); ++x) {
     Real o = 0;
     for (size_t j = 0; j < visible.size(); ++j) {
-      o += weights[j] * graph.element(Port::V, {batch, v_head, visible[j].key, x});
+      o += weights[j] * descaled(graph, Port::V, {batch, v_head, visible[j].key, x});
     }
     o *= factor;
     amax.of_o = std::max(amax.of_o, abs(o));

@@ -23,7 +23,8 @@ uint64_t GraphReader::bits(const Tensor& tensor, int64_t offset) const {
   if (tensor.baked_value) return *tensor.baked_value;
   const size_t size = size_of(tensor.type);
   uint64_t value = 0;
-  data_.at(tensor.uid).read(offset * size, std::as_writable_bytes(std::span(&value, 1)).first(size));
+  const Alias place = tensor.alias.value_or(Alias{tensor.uid, 0});  // rule 37
+  data_.at(place.of).read(place.byte_offset + offset * size, std::as_writable_bytes(std::span(&value, 1)).first(size));
   return value;
 }
 
@@ -52,21 +53,51 @@ const Tensor* GraphReader::page_table(Port port) const {
   return port == Port::V ? graph_.find(Port::PageTableV) : nullptr;
 }
 
-double GraphReader::element(Port port, const Index4& at) const {
-  const Tensor& tensor = *graph_.find(port);
+// Rules 23 and 25.
+Index4 GraphReader::stored_index(Port port, const Index4& at) const {
   Index4 stored = at;
-  // Rules 23 and 25.
   if (const Tensor* table = page_table(port)) {
-    const int64_t page_size = extent_of(tensor, 2);
+    const int64_t page_size = extent(port, 2);
     stored[0] = integer(*table, address(*table, {at[0], 0, at[2] / page_size, 0}));
     stored[2] = at[2] % page_size;
   }
-  return decode(tensor.type, bits(tensor, address(tensor, stored)));
+  return stored;
 }
 
-// Rules 6, 17 and 20.
-int64_t GraphReader::length(Port lengths, std::initializer_list<Port> side, int64_t batch, int64_t longest) const {
+double GraphReader::element(Port port, const Index4& at) const {
+  const Tensor& tensor = *graph_.find(port);
+  return decode(tensor.type, bits(tensor, address(tensor, stored_index(port, at))));
+}
+
+// Rules 14 and 36.
+double GraphReader::descale(Port operand, const Index4& at) const {
+  const Port port = operand == Port::Q ? Port::DescaleQ : operand == Port::K ? Port::DescaleK : Port::DescaleV;
+  if (!has(port)) return 1;
+  const auto block = [&](int axis, int64_t size) {
+    int64_t length = 1;
+    while (length * extent(port, axis) < size) length *= 2;
+    return at[axis] / length;
+  };
+  Index4 index{at[0], at[1] * extent(port, 1) / extent(operand, 1), 0, block(3, extent(operand, 3))};
+  const bool counts_batches = extent(port, 0) == 1 || extent(port, 0) == extent(Port::Q, 0);
+  if (page_table(operand) != nullptr && extent(port, 0) == extent(operand, 0) &&
+      (extent(port, 2) > 1 || !counts_batches)) {
+    const Index4 stored = stored_index(operand, at);
+    index[0] = stored[0];
+    index[2] = stored[2] * extent(port, 2) / extent(operand, 2);
+  } else {
+    index[2] = block(2, operand == Port::Q ? extent(Port::Q, 2) : max_keys());
+  }
+  return element(port, index);
+}
+
+// Rules 6, 17, 20 and 39.
+int64_t GraphReader::length(Port lengths, Port sums, std::initializer_list<Port> side, int64_t batch,
+                            int64_t longest) const {
   if (const Tensor* tensor = graph_.find(lengths)) return integer(*tensor, batch * tensor->strides[0]);
+  if (const Tensor* tensor = graph_.find(sums)) {
+    return integer(*tensor, (batch + 1) * tensor->strides[0]) - integer(*tensor, batch * tensor->strides[0]);
+  }
   for (const Port port : side) {
     const Tensor* tensor = graph_.find(port);
     if (tensor == nullptr || !tensor->ragged_offset) continue;
@@ -76,11 +107,12 @@ int64_t GraphReader::length(Port lengths, std::initializer_list<Port> side, int6
 }
 
 int64_t GraphReader::queries(int64_t batch) const {
-  return length(Port::SeqLenQ, {Port::Q, Port::O, Port::DO, Port::DQ, Port::Stats}, batch, extent(Port::Q, 2));
+  return length(Port::SeqLenQ, Port::CuSeqLenQ, {Port::Q, Port::O, Port::DO, Port::DQ, Port::Stats}, batch,
+                extent(Port::Q, 2));
 }
 
 int64_t GraphReader::keys(int64_t batch) const {
-  return length(Port::SeqLenKv, {Port::K, Port::V, Port::DK, Port::DV}, batch, extent(Port::K, 2));
+  return length(Port::SeqLenKv, Port::CuSeqLenKv, {Port::K, Port::V, Port::DK, Port::DV}, batch, extent(Port::K, 2));
 }
 
 // Rule 24.
@@ -93,7 +125,7 @@ int64_t GraphReader::max_keys() const {
   return std::min(extent(Port::PageTableK, 2) * extent(Port::K, 2), extent(Port::PageTableV, 2) * extent(Port::V, 2));
 }
 
-// Rules 4 and 5.
+// Rules 4, 5 and 38.
 bool GraphReader::is_in_band(int64_t batch, int64_t query, int64_t key) const {
   const Attributes& asked = attributes();
   const int64_t left = asked.left_bound.value_or(-1);
@@ -101,7 +133,8 @@ bool GraphReader::is_in_band(int64_t batch, int64_t query, int64_t key) const {
   if (right == -1 && (asked.causal_mask || asked.causal_mask_bottom_right)) right = 0;
   const bool bottom_right = asked.causal_mask_bottom_right || asked.diagonal_alignment == Diagonal::BottomRight;
   const int64_t diagonal = bottom_right ? query + keys(batch) - queries(batch) : query;
-  return (left == -1 || diagonal - key < left) && (right == -1 || key - diagonal <= right);
+  return (left == -1 || diagonal - key < left || key < asked.sink_size.value_or(0)) &&
+         (right == -1 || key - diagonal <= right);
 }
 
 bool GraphReader::is_visible(const Index4& at) const {

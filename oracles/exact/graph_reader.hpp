@@ -27,6 +27,8 @@ class GraphReader {
   double element_or(Port port, double otherwise, const Index4& at = {}) const {
     return has(port) ? element(port, at) : otherwise;
   }
+  // Of an element of Q, K or V; 1 if it has none.
+  double descale(Port operand, const Index4& at) const;
 
   // These two take the batch, the head, the query and the key.
   bool is_visible(const Index4& at) const;
@@ -39,7 +41,8 @@ class GraphReader {
   int64_t origin(const Tensor& tensor, int64_t batch) const;
   int64_t address(const Tensor& tensor, Index4 at) const;
   const Tensor* page_table(Port port) const;
-  int64_t length(Port lengths, std::initializer_list<Port> side, int64_t batch, int64_t longest) const;
+  Index4 stored_index(Port port, const Index4& at) const;
+  int64_t length(Port lengths, Port sums, std::initializer_list<Port> side, int64_t batch, int64_t longest) const;
   int64_t max_keys() const;
   bool is_in_band(int64_t batch, int64_t query, int64_t key) const;
 

@@ -91,7 +91,7 @@ class ForwardWorker {
     if (v_head == v_head_) return;
     v_head_ = v_head;
     value_rows_.reshape(problem_.keys[head.batch], problem_.v_dim);
-    inputs_.read_rows(Port::V, v_head, 0, inputs_.scalar(Port::DescaleV, 1, v_head), value_rows_);
+    inputs_.read_rows(Port::V, v_head, 0, inputs_.head_descale(Port::V, v_head), value_rows_);
     values_are_finite_ = all_finite(value_rows_);
     // On long rows the magnitudes matter little, and an estimate saves a matrix product.
     constexpr int64_t kMostKeysForMagnitudes = 1024;

@@ -16,11 +16,18 @@ double Inputs::scalar(Port port, double otherwise, Head head) const {
   return problem_.has(port) ? read_element(problem_, data_, port, {head.batch, head.index, 0, 0}) : otherwise;
 }
 
+double Inputs::head_descale(Port operand, Head head) const {
+  return problem_.has_block_descale(operand) ? 1
+                                             : read_descale(problem_, data_, operand, {head.batch, head.index, 0, 0});
+}
+
 void Inputs::read_rows(Port port, Head head, int64_t first_row, double factor, Matrix<double>& rows) const {
   const Layout& layout = problem_.layout(port);
   const SparseBuffer& bytes = buffer(port);
+  const bool has_blocks = facts_of(port).elements == Elements::Operand && problem_.has_block_descale(port);
   for (int64_t row = 0; row < rows.rows(); ++row) {
     read_row(layout, bytes, head.batch, head.index, first_row + row, rows[row]);
+    if (has_blocks) apply_descales(problem_, data_, port, {head.batch, head.index, first_row + row, 0}, rows[row]);
     if (factor == 1) continue;
     for (double& value : rows[row]) value *= factor;
   }
@@ -45,9 +52,13 @@ void Inputs::read_columns(Port port, Head head, int64_t row, int64_t first_colum
   }
 }
 
-void Inputs::apply_block_mask(Head head, int64_t row, int64_t first_key, std::span<double> scores) const {
+void Inputs::hide_keys(Head head, int64_t row, int64_t first_key, std::span<double> scores) const {
   constexpr int64_t kTile = 128;
   const int64_t end = first_key + std::ssize(scores);
+  const KeyRange gap = problem_.hidden_keys(head.batch, row);
+  for (int64_t key = std::max(gap.begin, first_key); key < std::min(gap.end, end); ++key)
+    scores[key - first_key] = -INFINITY;
+  if (!problem_.has(Port::BlockMask)) return;
   for (int64_t tile = first_key / kTile; tile * kTile < end; ++tile) {
     double byte = 0;
     read_columns(Port::BlockMask, head, row / kTile, tile / 8, {&byte, 1});

@@ -19,6 +19,7 @@ double alibi_slope(int64_t head, int64_t heads) {
 bool suits_integers(const Problem& problem, int64_t batch) {
   const auto is_narrow = [&](Port port) { return !problem.has(port) || size_of(problem.layout(port).type) <= 2; };
   return std::min(problem.queries[batch], problem.keys[batch]) >= 128 && problem.qk_dim >= 32 &&
+         !problem.has_block_descale(Port::Q) && !problem.has_block_descale(Port::K) &&
          std::ranges::all_of(std::array{Port::Q, Port::K, Port::V, Port::DO}, is_narrow);
 }
 
@@ -28,13 +29,13 @@ void TransposedRows::load(const Matrix<double>& rows, const Problem& problem, in
   norms_.resize(rows.rows());
   aligned_norms_.resize(rows.rows());
   for (int64_t key = 0; key < rows.rows(); ++key) {
-    const Norms norms = norms_of(rows[key], problem.layout(Port::Q).type);
+    const Norms norms = norms_of(rows[key], resolution_of(problem));
     norms_[key] = norms.plain;
     aligned_norms_[key] = norms.aligned;
   }
   if (aligned_norms_ == norms_) aligned_norms_.clear();
   is_finite_ = std::ranges::all_of(norms_, [](double size) { return std::isfinite(size); });
-  as_integers_ = is_finite_ && suits_integers(problem, batch) && integers_.load(rows);
+  as_integers_ = takes_stored_rows_ && is_finite_ && suits_integers(problem, batch) && integers_.load(rows);
   if (as_integers_) return;
   panels_.reshape(rows.columns(), rows.rows());
   for (int64_t key = 0; key < rows.rows(); ++key) panels_.set_column(key, rows[key]);
@@ -79,7 +80,7 @@ bool Scores::select(Head head) {
   const Problem& problem = inputs_.problem();
   const Head k_head{head.batch, problem.k_head_of(head.index)};
   head_ = head;
-  factor_ = problem.scale * inputs_.scalar(Port::DescaleQ, 1, k_head) * inputs_.scalar(Port::DescaleK, 1, k_head);
+  factor_ = problem.scale * inputs_.head_descale(Port::Q, head) * inputs_.head_descale(Port::K, k_head);
   alibi_slope_ = problem.attributes().alibi_mask ? alibi_slope(head.index, problem.q_heads) : 0;
   if (k_head == k_head_) return false;
   k_head_ = k_head;
@@ -89,7 +90,7 @@ bool Scores::select(Head head) {
   return true;
 }
 
-KeyRange Scores::multiply(int64_t first_row, int64_t rows, Matrix<double>& block) {
+KeyRange Scores::multiply(int64_t first_row, int64_t rows, Matrix<double>& block, const Alteration& alter) {
   const Problem& problem = inputs_.problem();
   first_row_ = first_row;
   // Both edges of the band only ever move right.
@@ -97,6 +98,7 @@ KeyRange Scores::multiply(int64_t first_row, int64_t rows, Matrix<double>& block
                  problem.visible_keys(head_.batch, first_row + rows - 1).end};
   queries_.reshape(rows, problem.qk_dim);
   inputs_.read_rows(Port::Q, head_, first_row, 1, queries_);
+  for (int64_t row = 0; alter && row < rows; ++row) alter(queries_[row]);
   transposed_keys_.multiply(queries_, factor_, block_keys_, block);
   return block_keys_;
 }
@@ -115,7 +117,7 @@ ScoreRow Scores::finish(int64_t row_in_block, Matrix<double>& block) {
       row.scores[key - row.keys.begin] += static_cast<double>(key - query) * alibi_slope_;
     }
   }
-  if (problem.has(Port::BlockMask)) inputs_.apply_block_mask(head_, query, row.keys.begin, row.scores);
+  inputs_.hide_keys(head_, query, row.keys.begin, row.scores);
   row.extremes = vector_kernels().extremes(row.scores);
   return row;
 }

@@ -1,6 +1,8 @@
 // Rule 1 up to the softmax, for a block of one head's rows against the keys that any of them sees.
 #pragma once
 
+#include <functional>
+
 #include "attest/oracles/fast/alignment.hpp"
 #include "attest/oracles/fast/inputs.hpp"
 #include "attest/oracles/fast/integer_products.hpp"
@@ -10,6 +12,9 @@ namespace attest::fast {
 // The rows of K or V of one head, laid out for products of the form rows * transpose(these).
 class TransposedRows {
  public:
+  // Products are quicker if the left rows hold only values of a stored type.
+  explicit TransposedRows(bool takes_stored_rows = true) : takes_stored_rows_(takes_stored_rows) {}
+
   void load(const Matrix<double>& rows, const Problem& problem, int64_t batch);
   // Times `factor`. `keys` starts on a group.
   void multiply(const Matrix<double>& left, double factor, KeyRange keys, Matrix<double>& result);
@@ -17,6 +22,7 @@ class TransposedRows {
   bool is_finite() const { return is_finite_; }
 
  private:
+  bool takes_stored_rows_;
   bool as_integers_ = false;
   IntegerProducts integers_;
   Panels<double> panels_;
@@ -46,7 +52,10 @@ struct ScoreRow {
 
 class Scores {
  public:
-  explicit Scores(const Inputs& inputs) : inputs_(inputs) {}
+  using Alteration = std::function<void(std::span<double> query)>;
+
+  explicit Scores(const Inputs& inputs, bool alters_queries = false)
+      : inputs_(inputs), transposed_keys_(!alters_queries) {}
 
   // Blocks this tall keep the scores of long rows within a few megabytes.
   static int64_t block_rows(int64_t keys) { return keys <= 4096 ? kMostBlockRows : keys <= 65536 ? 48 : 12; }
@@ -54,10 +63,11 @@ class Scores {
   // Returns whether the head has other keys than the last.
   bool select(Head head);
   const Matrix<double>& keys() const { return keys_; }
+  double factor() const { return factor_; }
   bool keys_are_finite() const { return transposed_keys_.is_finite(); }
 
   // Fills `block` with the products of live rows, and returns the keys that its columns stand for.
-  KeyRange multiply(int64_t first_row, int64_t rows, Matrix<double>& block);
+  KeyRange multiply(int64_t first_row, int64_t rows, Matrix<double>& block, const Alteration& alter = nullptr);
   // Turns a row of that block into scores, with zeros outside the band.
   ScoreRow finish(int64_t row_in_block, Matrix<double>& block);
   // Of the row last finished, under a softcap.

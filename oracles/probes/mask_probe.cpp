@@ -224,6 +224,8 @@ class Prober {
 Case as_mask_probe(Case spec, int64_t first) { return probe_of(std::move(spec), indicator(first)); }
 
 std::optional<MaskDiagnosis> diagnose_mask(const Case& spec, const ProbeRunner& run, int max_runs) {
+  // An explanation is another band, and first keys make none.
+  if (band_of(spec.graph.attributes).first_keys > 0) return std::nullopt;
   return Prober(spec, run).diagnose(max_runs);
 }
 

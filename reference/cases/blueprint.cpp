@@ -29,7 +29,7 @@ struct Side {
 
 class CaseBuilder {
  public:
-  explicit CaseBuilder(const Blueprint& blueprint) : plan_(blueprint) {
+  explicit CaseBuilder(const Blueprint& blueprint) : plan_(blueprint), arrangements_(blueprint.arrangements) {
     for (const auto& [port, uid] : plan_.uids) first_free_uid_ = std::max(first_free_uid_, uid + 1);
     spec_.seed = plan_.seed;
     spec_.options = plan_.options;
@@ -40,10 +40,12 @@ class CaseBuilder {
 
   Case build() && {
     add_lengths();
+    if (shares(Sharing::Fused)) interleave();
     add_main_tensors();
     add_score_tensors();
     add_dropout();
     add_quantisation();
+    if (shares(Sharing::Fused)) fuse();
     for (const auto& [port, recipe] : plan_.recipes) {
       if (spec_.graph.has(port)) spec_.recipes.try_emplace(uid_of(port), recipe);
     }
@@ -61,8 +63,8 @@ class CaseBuilder {
   }
 
   Arrangement arrangement_of(Port port, AxisOrder usual) const {
-    const auto found = plan_.arrangements.find(port);
-    return found != plan_.arrangements.end() ? found->second : Arrangement{usual};
+    const auto found = arrangements_.find(port);
+    return found != arrangements_.end() ? found->second : Arrangement{usual};
   }
 
   Tensor& add(Port port, DataType type, const Index4& dims, AxisOrder usual = AxisOrder::BHSD) {
@@ -76,7 +78,7 @@ class CaseBuilder {
                                                    .alignment = arrangement.alignment});
   }
 
-  Tensor& add_scalar(Port port, DataType type = DataType::Float) { return add(port, type, {1, 1, 1, 1}); }
+  Tensor& add(Port port, DataType type = DataType::Float) { return add(port, type, dims_of(port, plan_)); }
 
   // Tensors whose offsets are equal share one table, as they do in real graphs.
   void attach_offsets(Port port, std::vector<int64_t> offsets, bool wide) {
@@ -133,16 +135,18 @@ class CaseBuilder {
 
     q_side_ = make_side(ragged_q, plan_.q_packing, q_lengths, plan_.queries, plan_.max_queries, Port::SeqLenQ);
     kv_side_ = make_side(ragged_kv, plan_.kv_packing, kv_lengths, plan_.keys, plan_.max_keys, Port::SeqLenKv);
-    const auto add_side = [&](Port port, const Side& side) {
-      add(port, DataType::Int32, {plan_.batches, 1, 1, 1});
-      spec_.integers[uid_of(port)] = side.lengths;
+    const auto add_side = [&](Port lengths, const Side& side) {
+      const Port port = uses(Feature::CuSeqLen) ? running_sums_of(lengths) : lengths;
+      spec_.integers[add(port, DataType::Int32).uid] = port == lengths ? side.lengths : running_sums(side.lengths);
     };
     if (q_lengths) add_side(Port::SeqLenQ, q_side_);
     if (kv_lengths) add_side(Port::SeqLenKv, kv_side_);
     if (!kv_lengths) spec_.graph.attributes.padding_mask = false;
   }
 
-  void add_tokens(Port port, DataType type, const Index4& dims, const Side& side) {
+  void add_tokens(Port port, DataType type) {
+    const Side& side = length_port_of(port) == Port::SeqLenQ ? q_side_ : kv_side_;
+    const Index4 dims = dims_of(port, plan_);
     Tensor& tensor = add(port, type, dims);
     if (!side.ragged) return;
 
@@ -152,7 +156,8 @@ class CaseBuilder {
     tensor.strides = strides_for(extents, {head_major ? AxisOrder::BHSD : AxisOrder::BSHD, arrangement.padding});
     const int64_t row_stride = tensor.strides[2];
     tensor.strides[0] = dims[1] * dims[2] * dims[3];
-    tensor.ragged_multiplier = side.packing.row_offsets ? row_stride : 1;
+    tensor.ragged_multiplier = side.packing.row_offsets ? std::max<int64_t>(row_stride, 1) : 1;
+    tensor.spare_rows = side.packing.spare_rows;
 
     std::vector<int64_t> offsets = side.first_rows;
     for (int64_t& offset : offsets) offset *= row_stride / tensor.ragged_multiplier;
@@ -179,8 +184,8 @@ class CaseBuilder {
     attach_offsets(port, std::move(offsets), false);
   }
 
-  void add_keys(Port port, Port table, const std::optional<Paging>& paging, Index4 dims) {
-    if (!uses(Feature::Paged) || !paging) return add_tokens(port, plan_.type, dims, kv_side_);
+  void add_keys(Port port, Port table, const std::optional<Paging>& paging) {
+    if (!uses(Feature::Paged) || !paging) return add_tokens(port, plan_.type_of(port));
 
     int64_t used = 0;
     for (const int64_t keys : kv_side_.lengths) used += divide_up(keys, paging->page_size);
@@ -191,46 +196,87 @@ class CaseBuilder {
     for (int64_t page = order.empty() ? 0 : std::ranges::max(order) + 1; std::ssize(order) < used; ++page)
       order.push_back(page);
     for (const int64_t page : order) pool = std::max(pool, page + 1);
-    if (port == Port::V && plan_.shared_table && paging == plan_.k_paging) {
+    if (port == Port::V && (plan_.shared_table || uses(Feature::View)) && paging == plan_.k_paging) {
       spec_.graph.uid_at(table) = uid_of(Port::PageTableK);
     } else {
       add_page_table(table, *paging, order);
     }
+    Index4 dims = dims_of(port, plan_);
     dims[0] = std::max<int64_t>(paging->first_page + pool, 1);
     dims[2] = paging->page_size;
-    add(port, plan_.type, dims);
+    // With as many pages as batches, a descale for each page would be read as one for each batch (rule 36).
+    if (has_block_descale(port) && dims[0] == plan_.batches) ++dims[0];
+    add(port, plan_.type_of(port), dims);
     spec_.graph.attributes.max_seq_len_kv = plan_.max_keys;
   }
 
   void add_main_tensors() {
-    const Index4 q{plan_.batches, plan_.q_heads, plan_.max_queries, plan_.qk_dim};
-    const Index4 k{plan_.batches, plan_.k_heads, plan_.max_keys, plan_.qk_dim};
-    const Index4 v{plan_.batches, plan_.v_heads, plan_.max_keys, plan_.v_dim};
-    const Index4 o{plan_.batches, plan_.q_heads, plan_.max_queries, plan_.v_dim};
-    const Index4 rows{plan_.batches, plan_.q_heads, plan_.max_queries, 1};
+    using enum Port;
     const DataType output_type = plan_.output_type.value_or(plan_.type);
     const DataType row_type = output_type == DataType::Double ? DataType::Double : DataType::Float;
-    add_tokens(Port::Q, plan_.type, q, q_side_);
-    add_keys(Port::K, Port::PageTableK, plan_.k_paging, k);
-    add_keys(Port::V, Port::PageTableV, plan_.v_paging, v);
-    add_tokens(Port::O, output_type, o, q_side_);
-    if (uses(Feature::Backward) || uses(Feature::Stats)) add_tokens(Port::Stats, row_type, rows, q_side_);
+    add_tokens(Q, plan_.type);
+    add_keys(K, PageTableK, plan_.k_paging);
+    if (shares(Sharing::Latent)) {
+      add_first_columns(V, K, plan_.v_dim);
+      spec_.graph.uid_at(PageTableV) = spec_.graph.uid_at(PageTableK);
+    } else {
+      add_keys(V, PageTableV, shares(Sharing::Fused) ? plan_.k_paging : plan_.v_paging);
+    }
+    add_tokens(O, output_type);
+    if (uses(Feature::Backward) || uses(Feature::Stats)) add_tokens(Stats, row_type);
     if (uses(Feature::Backward)) {
-      add_tokens(Port::DO, plan_.type, o, q_side_);
-      add_tokens(Port::DQ, output_type, q, q_side_);
-      add_tokens(Port::DK, output_type, k, kv_side_);
-      add_tokens(Port::DV, output_type, v, kv_side_);
+      add_tokens(DO, plan_.type);
+      for (const Port gradient : {DQ, DK, DV}) add_tokens(gradient, output_type);
       return;
     }
     spec_.graph.attributes.generate_stats = uses(Feature::Stats);
     if (uses(Feature::MaxSumExp)) {
-      add_tokens(Port::Max, row_type, rows, q_side_);
-      add_tokens(Port::SumExp, row_type, rows, q_side_);
+      for (const Port port : {Max, SumExp}) add_tokens(port, row_type);
     }
   }
 
-  Index4 score_dims(std::span<const bool> broadcast = {}) const {
-    Index4 dims{plan_.batches, plan_.q_heads, plan_.max_queries, plan_.max_keys};
+  std::vector<Port> fused_ports() const {
+    const bool has_query = !uses(Feature::Paged) && plan_.type == plan_.type_of(Port::K) &&
+                           plan_.max_queries == plan_.max_keys && q_side_.ragged == kv_side_.ragged &&
+                           (!q_side_.ragged || q_side_.first_rows == kv_side_.first_rows);
+    return has_query ? std::vector{Port::Q, Port::K, Port::V} : std::vector{Port::K, Port::V};
+  }
+
+  int64_t token_size(Port port) const { return dims_of(port, plan_)[1] * dims_of(port, plan_)[3]; }
+
+  void interleave() {
+    const Arrangement of_keys = arrangement_of(Port::K, AxisOrder::BSHD);
+    int64_t token = 0;
+    for (const Port port : fused_ports()) token += token_size(port);
+    for (const Port port : fused_ports()) {
+      arrangements_[port] = {AxisOrder::BSHD, {of_keys.padding[0], 0, token - token_size(port), 0}, of_keys.alignment};
+    }
+  }
+
+  void fuse() {
+    const std::vector<Port> ports = fused_ports();
+    int64_t start = 0;
+    for (const Port port : ports) {
+      Tensor& tensor = *spec_.graph.find(port);
+      if (start > 0) tensor.alias = Alias{uid_of(ports.front()), start * size_of(tensor.type)};
+      tensor.alignment = std::gcd(tensor.alignment, start * size_of(tensor.type));
+      start += token_size(port);
+    }
+  }
+
+  bool shares(Sharing sharing) const { return uses(Feature::View) && plan_.sharing == sharing; }
+
+  void add_first_columns(Port port, Port owner, int64_t columns) {
+    Tensor view = *spec_.graph.find(owner);
+    view.alias = Alias{view.uid};
+    spec_.graph.uid_at(port) = view.uid = uid_of(port);
+    view.name = name_of(port);
+    view.dims[3] = columns;
+    spec_.graph.tensors.push_back(std::move(view));
+  }
+
+  Index4 score_dims(std::span<const bool> broadcast) const {
+    Index4 dims = dims_of(Port::Bias, plan_);
     for (size_t axis = 0; axis < broadcast.size(); ++axis) {
       if (broadcast[axis]) dims[axis] = 1;
     }
@@ -241,56 +287,70 @@ class CaseBuilder {
     if (uses(Feature::ScaleTensor)) {
       const float scale = plan_.attributes.scale.value_or(1);
       spec_.graph.attributes.scale.reset();
-      Tensor& tensor = add_scalar(Port::Scale);
+      Tensor& tensor = add(Port::Scale);
       tensor.runtime_scalar = !plan_.baked_scale;
       if (plan_.baked_scale) tensor.baked_value = encode(tensor.type, scale);
       if (!plan_.baked_scale) spec_.recipes[tensor.uid] = Recipe::fixed(scale);
     }
     if (uses(Feature::Bias)) add(Port::Bias, plan_.bias_type, score_dims(plan_.bias_broadcast));
     if (uses(Feature::BiasGradient)) add(Port::DBias, plan_.bias_type, score_dims(plan_.bias_broadcast));
-    if (uses(Feature::Sink)) add(Port::Sink, plan_.sink_type, {1, plan_.q_heads, 1, 1});
-    if (uses(Feature::SinkGradient)) add(Port::DSink, plan_.sink_type, {1, plan_.q_heads, 1, 1});
-    if (uses(Feature::BlockMask)) {
-      add(Port::BlockMask, DataType::UInt8,
-          {plan_.batches, plan_.q_heads, divide_up(plan_.max_queries, 128), divide_up(plan_.max_keys, 1024)});
-    }
+    if (uses(Feature::Sink)) add(Port::Sink, plan_.sink_type);
+    if (uses(Feature::SinkGradient)) add(Port::DSink, plan_.sink_type);
+    if (uses(Feature::BlockMask)) add(Port::BlockMask, DataType::UInt8);
   }
 
   void add_dropout() {
     if (uses(Feature::DropoutMask)) {
       add(Port::DropoutMask, DataType::Float, score_dims(plan_.dropout_broadcast));
-      add_scalar(Port::DropoutScale);
-      if (uses(Feature::Backward)) add_scalar(Port::DropoutScaleInv);
+      add(Port::DropoutScale);
+      if (uses(Feature::Backward)) add(Port::DropoutScaleInv);
     }
     if (uses(Feature::DropoutPhilox)) {
       spec_.graph.attributes.dropout_probability = plan_.attributes.dropout_probability.value_or(0.25F);
       for (const Port port : {Port::Seed, Port::Offset}) {
-        add_scalar(port, DataType::Int64);
+        add(port, DataType::Int64);
         spec_.integers[uid_of(port)] = {static_cast<int64_t>(stream_of(port) >> 2)};
       }
     }
-    if (uses(Feature::RngDump)) add(Port::RngDump, DataType::Float, score_dims());
+    if (uses(Feature::RngDump)) add(Port::RngDump);
+  }
+
+  Encoding encoding_of(Port operand) const {
+    return plan_.encodings.contains(operand) ? plan_.encodings.at(operand) : Encoding{plan_.type};
+  }
+
+  bool has_block_descale(Port operand) const {
+    const Encoding encoding = encoding_of(operand);
+    return uses(Feature::Descale) && encoding.descale_type && (encoding.block_rows > 0 || encoding.block_columns > 0);
+  }
+
+  void add_descale(Port operand) {
+    const bool is_latent = operand == Port::V && shares(Sharing::Latent);
+    const Encoding encoding = encoding_of(is_latent ? Port::K : operand);
+    const Port port = descale_of(operand);
+    const auto blocks = [](int64_t size, int64_t length) { return length > 0 ? divide_up(size, length) : 1; };
+    if (!encoding.descale_type) return;
+    if (is_latent) return add_first_columns(port, Port::DescaleK, blocks(plan_.v_dim, encoding.block_columns));
+    Index4 dims = plan_.per_head_descale ? dims_of(port, plan_) : Index4{1, 1, 1, 1};
+    if (has_block_descale(operand)) {
+      const std::vector<int64_t> stored = spec_.graph.find(operand)->dims;
+      dims = {encoding.block_rows > 0 ? stored[0] : plan_.batches, stored[1], blocks(stored[2], encoding.block_rows),
+              blocks(stored[3], encoding.block_columns)};
+    }
+    add(port, *encoding.descale_type, dims);
   }
 
   void add_quantisation() {
-    if (uses(Feature::Descale)) {
-      const auto dims = [&](int64_t heads) {
-        return plan_.per_head_descale ? Index4{plan_.batches, heads, 1, 1} : Index4{1, 1, 1, 1};
-      };
-      add(Port::DescaleQ, DataType::Float, dims(plan_.k_heads));
-      add(Port::DescaleK, DataType::Float, dims(plan_.k_heads));
-      add(Port::DescaleV, DataType::Float, dims(plan_.v_heads));
+    for (const Port operand : kOperands) {
+      if (uses(Feature::Descale)) add_descale(operand);
     }
-    for (const auto& [feature, port] : {std::pair{Feature::ScaleS, Port::ScaleS},
-                                        {Feature::ScaleS, Port::DescaleS},
-                                        {Feature::ScaleO, Port::ScaleO},
-                                        {Feature::Amax, Port::AmaxS},
-                                        {Feature::Amax, Port::AmaxO}}) {
-      if (uses(feature)) add_scalar(port);
+    for (const Port port : {Port::ScaleS, Port::DescaleS, Port::ScaleO, Port::AmaxS, Port::AmaxO}) {
+      if (uses(*facts_of(port).feature)) add(port);
     }
   }
 
   const Blueprint& plan_;
+  std::map<Port, Arrangement> arrangements_;
   Uid first_free_uid_ = 0;
   Case spec_;
   Side q_side_;
@@ -309,7 +369,8 @@ std::vector<int64_t> strides_for(const Index4& extents, const Arrangement& arran
   std::vector<int64_t> strides(4);
   int64_t next = 1;
   for (const size_t axis : axes_of(arrangement.order)) {
-    strides[axis] = next + arrangement.padding[axis];
+    // Padding that makes elements overlap can outweigh an axis that has been shortened.
+    strides[axis] = std::max<int64_t>(next + arrangement.padding[axis], 0);
     next = strides[axis] * extents[axis];
   }
   return strides;

@@ -35,6 +35,7 @@ struct Packing {
   // Each replaces `gap` or the seeded order while it has an entry for every batch.
   std::vector<int64_t> gaps;
   std::vector<int64_t> order;
+  int64_t spare_rows = 0;  // that the buffers hold after their last sequence
 
   bool operator==(const Packing&) const = default;
 };
@@ -49,9 +50,27 @@ struct Paging {
   bool operator==(const Paging&) const = default;
 };
 
+// How Q, K or V is stored, where the blueprint's `type` and `per_head_descale` do not say it.
+struct Encoding {
+  DataType type = DataType::Fp8E4M3;
+  std::optional<DataType> descale_type = DataType::Float;  // with Descale; unset: this operand has none
+  // The rows and columns that share a descale; 0 is all. With either, each head has its own, and a cache pages them.
+  int64_t block_rows = 0;
+  int64_t block_columns = 0;
+
+  bool operator==(const Encoding&) const = default;
+};
+using Encodings = std::map<Port, Encoding>;
+
+// Which tensors are views of one buffer.
+enum class Sharing {
+  Latent,  // V is the first columns of K
+  Fused,   // each token's K is followed by its V, and preceded by its Q where both sides have the same rows
+};
+
 struct Blueprint {
   // The features that need tensors. Those that the fields below express (Gqa, the band's, Alibi, Softcap,
-  // Deterministic) are not read here.
+  // Deterministic, BlockDescale) are not read here.
   Features features;
   DataType type = DataType::BFloat16;
   std::optional<DataType> output_type;  // default: `type`
@@ -81,12 +100,16 @@ struct Blueprint {
   DataType sink_type = DataType::Float;
   bool baked_scale = false;  // the scale tensor's value is in the graph
   bool per_head_descale = false;
+  Encodings encodings;
+  Sharing sharing = Sharing::Latent;  // with View
 
   uint64_t seed = 0;
   std::map<Port, Uid> uids;  // a uid seeds its tensor's data; missing ones are chosen by the port
   std::map<Port, Recipe> recipes;
   Options options;
   Placement placement;
+
+  DataType type_of(Port operand) const { return encodings.contains(operand) ? encodings.at(operand).type : type; }
 
   bool operator==(const Blueprint&) const = default;
 };

@@ -41,11 +41,12 @@ Packing packing_of(const Problem& problem, Port lengths) {
   std::vector<int64_t> order(problem.batches);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int64_t batch) { return std::tuple(first_row(batch), end_row(batch), batch); });
-  Packing packing{.with_lengths = problem.has(lengths),
+  Packing packing{.with_lengths = problem.graph().lengths_in_use(lengths).has_value(),
                   .row_offsets = tensor.ragged_multiplier != 1,
                   .wide_offsets = has_only_wide_offsets(problem, lengths),
                   .first_row = first_row(order.front()),
-                  .shuffled = !std::ranges::is_sorted(order)};
+                  .shuffled = !std::ranges::is_sorted(order),
+                  .spare_rows = tensor.spare_rows};
   std::vector<int64_t> gaps(problem.batches);
   for (size_t next = 1; next < order.size(); ++next) {
     packing.gap = gaps[order[next - 1]] = first_row(order[next]) - end_row(order[next - 1]);
@@ -61,9 +62,8 @@ Packing packing_of(const Problem& problem, Port lengths) {
 
 // The extents from which build_case works out a tensor's strides.
 Index4 extents_of(const Problem& problem, Port port) {
-  const std::vector<int64_t>& dims = problem.tensor(port).dims;
   const Layout& layout = problem.layout(port);
-  if (layout.storage == Storage::Paged) return {dims[0], dims[1], dims[2], dims[3]};
+  if (layout.storage == Storage::Paged) return shape_of(problem.tensor(port));
   const auto lengths = length_port_of(port);
   if (layout.storage == Storage::Dense || !lengths) return layout.shape;
   const Packing packing = packing_of(problem, *lengths);
@@ -122,8 +122,27 @@ void add_score_tensors(const Problem& problem, Blueprint& blueprint) {
     blueprint.attributes.scale = static_cast<float>(problem.scale);
     blueprint.baked_scale = problem.tensor(Port::Scale).baked_value.has_value();
   }
-  blueprint.per_head_descale =
-      problem.has(Port::DescaleK) && !(broadcasts(Port::DescaleK, 0) && broadcasts(Port::DescaleK, 1));
+}
+
+void add_encodings(const Problem& problem, Blueprint& blueprint) {
+  for (const Port operand : kOperands) {
+    Encoding encoding{problem.layout(operand).type};
+    if (const Port port = descale_of(operand); problem.has(port)) {
+      const Layout& descale = problem.layout(port);
+      encoding.descale_type = descale.type;
+      if (descale.storage == Storage::Paged || descale.shape[2] > 1) encoding.block_rows = descale.block[2];
+      if (descale.shape[3] > 1) encoding.block_columns = descale.block[3];
+      // Only a block of rows keeps Q's heads apart, though it holds them all.
+      if (operand == Port::Q && descale.shape[2] * descale.shape[3] == 1 && descale.shape[1] > problem.k_heads)
+        encoding.block_rows = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(problem.max_queries)));
+      const bool is_coarse = encoding.block_rows == 0 && encoding.block_columns == 0;
+      if (is_coarse && descale.shape[0] * descale.shape[1] > 1) blueprint.per_head_descale = true;
+    } else if (blueprint.features.has(Feature::Descale)) {
+      encoding.descale_type.reset();
+    }
+    if (encoding != Encoding{blueprint.type}) blueprint.encodings[operand] = encoding;
+  }
+  if (problem.layout(Port::V).start > 0) blueprint.sharing = Sharing::Fused;
 }
 
 }  // namespace
@@ -180,6 +199,7 @@ Blueprint blueprint_of(const Problem& problem) {
   }
   add_tensors(problem, blueprint);
   add_score_tensors(problem, blueprint);
+  add_encodings(problem, blueprint);
   return blueprint;
 }
 

@@ -14,8 +14,11 @@ using Options = std::map<std::string, std::string>;
 
 // Where a device puts the buffers. A correct kernel does not care.
 struct Placement {
-  bool exact_alignment = false;  // each base is a multiple of the declared alignment and of nothing larger
-  bool straddle = false;         // a 4 GiB line of the address space falls inside each buffer
+  bool exact_alignment = false;          // each base is a multiple of the declared alignment and of nothing larger
+  bool straddle = false;                 // a 4 GiB line of the address space falls inside each buffer
+  std::map<Uid, int64_t> start_offsets;  // these tensors start so many bytes past a line of kLineBytes
+
+  static constexpr int64_t kLineBytes = 256;
 
   bool operator==(const Placement&) const = default;
 };

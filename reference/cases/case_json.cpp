@@ -2,18 +2,20 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "attest/reference/graph_json.hpp"
 #include "attest/reference/support/files.hpp"
 #include "attest/reference/support/names.hpp"
+#include "attest/reference/support/near_miss.hpp"
 
 namespace attest {
 namespace {
 
 constexpr std::string_view kFormat = "attest-case";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 
 constexpr auto kKinds =
     std::to_array<std::string_view>({"free", "bell", "fixed", "values", "alternating", "sprinkled", "indicator"});
@@ -32,11 +34,22 @@ LeadColumn read_lead(const JsonField& field) {
   return lead;
 }
 
-Placement read_placement(const JsonField& field) {
-  field.allow_only({"exact_alignment", "straddle"});
+// A reader of version 1 would pass over these keys of a tensor without a word.
+bool needs_version_2(const Graph& graph) {
+  return std::ranges::any_of(
+      graph.tensors, [](const Tensor& each) { return each.alias || each.spare_rows != 0 || each.has_free_pad_rows; });
+}
+
+Placement read_placement(const JsonField& field, const Graph& graph) {
+  field.allow_only({"exact_alignment", "straddle", "start_offsets"});
   Placement placement;
   if (const auto flag = field.find("exact_alignment")) placement.exact_alignment = flag->boolean();
   if (const auto flag = field.find("straddle")) placement.straddle = flag->boolean();
+  if (const auto offsets = field.find("start_offsets")) {
+    for (const auto& [key, offset] : offsets->members()) {
+      placement.start_offsets[read_uid_key(key, offset, graph)] = offset.integer(0, Placement::kLineBytes - 1);
+    }
+  }
   return placement;
 }
 
@@ -63,16 +76,18 @@ Recipe read_recipe(const JsonField& field) {
   field.allow_only({"kind", "lo", "hi", "value", "density", "values", "repeat", "first_row", "batch", "lead", "seed"});
   Recipe recipe;
   if (const auto kind = field.find("kind")) {
-    const auto named = enum_named<Recipe::Kind>(kKinds, kind->string());
+    const auto named = enum_named<Recipe::Kind>(kKinds, lower_case(kind->string()));
     if (!named) kind->fail(fmt::format("\"{}\" is not one of {}", kind->string(), fmt::join(kKinds, ", ")));
     recipe.kind = *named;
   }
   read_number(field, "lo", recipe.lo);
   read_number(field, "hi", recipe.hi);
   if (!(recipe.lo <= recipe.hi)) field.fail(fmt::format("lo ({}) is above hi ({})", recipe.lo, recipe.hi));
-  if (recipe.kind == Recipe::Kind::Fixed || recipe.kind == Recipe::Kind::Sprinkled)
+  if (recipe.kind == Recipe::Kind::Fixed) read_number(field, "value", recipe.value);
+  if (recipe.kind == Recipe::Kind::Sprinkled) {
     recipe.value = field.at("value").number();
-  if (recipe.kind == Recipe::Kind::Sprinkled) recipe.density = field.at("density").number();
+    recipe.density = field.at("density").number();
+  }
   if (recipe.kind == Recipe::Kind::Values) {
     for (const JsonField& item : field.at("values").items()) recipe.values.push_back(item.number());
     if (recipe.values.empty()) field.at("values").fail("the list is empty");
@@ -120,7 +135,7 @@ Case read_case(const JsonField& document) {
   if (const auto options = document.find("options")) {
     for (const auto& [name, value] : options->members()) spec.options[name] = value.string();
   }
-  if (const auto placement = document.find("placement")) spec.placement = read_placement(*placement);
+  if (const auto placement = document.find("placement")) spec.placement = read_placement(*placement, spec.graph);
   if (const auto integers = document.find("integers")) {
     for (const auto& [key, field] : integers->members())
       spec.integers[read_uid_key(key, field, spec.graph)] = field.integers();
@@ -133,10 +148,13 @@ Case read_case(const JsonField& document) {
 }
 
 Json case_to_json(const Case& spec) {
-  Json json = {{"format", kFormat}, {"version", kVersion}, {"seed", spec.seed}};
+  Json json = {{"format", kFormat}, {"version", needs_version_2(spec.graph) ? 2 : 1}, {"seed", spec.seed}};
   for (const auto& [name, value] : spec.options) json["options"][name] = value;
   if (spec.placement.exact_alignment) json["placement"]["exact_alignment"] = true;
   if (spec.placement.straddle) json["placement"]["straddle"] = true;
+  for (const auto& [uid, offset] : spec.placement.start_offsets) {
+    json["placement"]["start_offsets"][std::to_string(uid)] = offset;
+  }
   for (const auto& [uid, values] : spec.integers) json["integers"][std::to_string(uid)] = values;
   for (const auto& [uid, recipe] : spec.recipes) json["inputs"][std::to_string(uid)] = recipe_to_json(recipe);
   json["graph"] = graph_to_json(spec.graph);

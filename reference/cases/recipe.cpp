@@ -50,6 +50,18 @@ uint64_t cyclic_position(const Index4& shape, const Index4& start, uint64_t peri
 
 }  // namespace
 
+Recipe Recipe::times(double factor) const {
+  Recipe scaled = *this;
+  scaled.value *= factor;
+  if (kind != Kind::Fixed && kind != Kind::Values && kind != Kind::Indicator) {
+    scaled.lo *= factor;
+    scaled.hi *= factor;
+  }
+  for (double& each : scaled.values) each *= factor;
+  if (lead) scaled.lead = {lead->base * factor, lead->slope * factor, lead->spike * factor, lead->spike_row};
+  return scaled;
+}
+
 void fill_row(const Recipe& recipe, uint64_t case_seed, int64_t uid, const Index4& shape, const Index4& start,
               std::span<double> row) {
   const RowNoise noise(recipe.seed.value_or(case_seed), uid, start);

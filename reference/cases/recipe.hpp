@@ -49,6 +49,8 @@ struct Recipe {
   static Recipe bell(double deviation) { return {.kind = Kind::Bell, .lo = -deviation, .hi = deviation}; }
   static Recipe fixed(double value) { return {.kind = Kind::Fixed, .value = value}; }
 
+  Recipe times(double factor) const;  // `factor` is positive; an indicator stays as it is
+
   bool operator==(const Recipe&) const = default;
 };
 

@@ -34,8 +34,12 @@ struct Tiling {
   constexpr int row_bytes() const { return columns() * word_bytes + kRunBytes; }
 };
 
+enum class Kind : int { Floating, Int8, PowerOfTwo };
+
 struct Format {
   int bytes;
+  Kind kind;
+  uint32_t sign_bit;
   int mantissa_bits;
   int bias;
   uint32_t largest_code;  // of a finite number
@@ -69,6 +73,11 @@ struct Factor {
 struct Operand {
   Tensor tensor;
   Tensor page_table;
+  Tensor descale;  // absent unless it goes by blocks (rule 36), of which the next three are the extents
+  uint32_t block_heads;
+  uint32_t block_rows;
+  uint32_t block_columns;
+  uint32_t has_paged_descale;
   uint32_t page_size;  // 0: not paged
   uint32_t group;      // query heads per head
   int columns;
@@ -118,6 +127,8 @@ struct Scores {
   Operand k;
   Mask mask;
   Factor scale;
+  int first_keys;  // if above 0, `mask` has no left bound, and this one hides the keys after them (rule 38)
+  int left_bound;
   Factor descale_q;
   Factor descale_k;
   Tensor bias;

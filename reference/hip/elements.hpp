@@ -5,33 +5,35 @@
 
 namespace attest::hip {
 
-DEVICE uint32_t sign_bit(const Format& format) { return 1U << (8 * format.bytes - 1); }
-
 // These two serve formats of up to 32 bits. A code moved into a double's fields is the number, subnormal or not,
 // times a power of two.
 DEVICE double decode(const Format& format, uint32_t bits) {
-  const uint32_t code = bits & (sign_bit(format) - 1);
+  const uint32_t code = bits & (format.sign_bit - 1);
   double value = bit_cast<double>(uint64_t{code} << (52 - format.mantissa_bits)) * power_of_two(1023 - format.bias);
-  if (code > format.largest_code || (bits == sign_bit(format) && !format.has_negative_zero)) value = __builtin_nan("");
+  if (code > format.largest_code || (bits == format.sign_bit && !format.has_negative_zero)) value = __builtin_nan("");
   if (code == format.largest_code + 1 && format.has_infinity) value = kInfinity;
   return code == bits ? value : -value;
 }
 
 DEVICE uint32_t encode(const Format& format, double value) {
-  if (value != value) return sign_bit(format) - (format.has_negative_zero ? 1 : 0);
+  if (value != value) return format.sign_bit - (format.has_negative_zero ? 1 : 0);
   const double magnitude = min(abs(value), 0x1p200);
   const int exponent = max(static_cast<int>(high_word(magnitude) >> 20) - 1023, 1 - format.bias);
   const double shift = power_of_two(exponent + 52 - format.mantissa_bits);
   const double rounded = magnitude + shift - shift;
   const uint64_t exact = bit_cast<uint64_t>(rounded * power_of_two(format.bias - 1023)) >> (52 - format.mantissa_bits);
   const uint32_t code = min<uint64_t>(exact, format.largest_code + (format.bytes == 1 ? 0 : 1));  // fp8 saturates
-  return value < 0 && code != 0 ? code | sign_bit(format) : code;
+  return value < 0 && code != 0 ? code | format.sign_bit : code;
 }
 
 DEVICE double load(const Format& format, Address address) {
   if (format.bytes == 8) return global<double>(address);
   if (format.bytes == 4) return global<float>(address);
-  return decode(format, format.bytes == 2 ? global<unsigned short>(address) : global<unsigned char>(address));
+  const uint32_t bits = format.bytes == 2 ? global<unsigned short>(address) : global<unsigned char>(address);
+  if (format.kind == Kind::Int8) return static_cast<signed char>(bits);
+  if (format.kind == Kind::PowerOfTwo)
+    return bits == 0xFF ? __builtin_nan("") : power_of_two(static_cast<int>(bits) - 127);
+  return decode(format, bits);
 }
 
 DEVICE void store(const Format& format, Address address, double value) {
@@ -85,13 +87,21 @@ class Rows {
     const Head head = head_read_by(operand, query_head);
     start_ = head_start(operand.tensor, {is_paged() ? 0 : head.batch, head.index});
     if (is_paged()) pages_ = head_start(operand.page_table, {head.batch, 0});
+    head_ = head;
   }
 
   DEVICE Address address(uint32_t row) const {
     const Tensor& tensor = operand.tensor;
     if (!is_paged()) return start_ + row * tensor.row_stride;
-    const int page = global<int>(pages_ + row / operand.page_size * operand.page_table.row_stride);
-    return start_ + page * tensor.batch_stride + row % operand.page_size * tensor.row_stride;
+    return start_ + page_of(row) * tensor.batch_stride + row % operand.page_size * tensor.row_stride;
+  }
+
+  DEVICE double descale(uint32_t row, uint32_t column) const {
+    if (operand.descale.data == 0) return 1;
+    const Head head{operand.has_paged_descale ? page_of(row) : head_.batch,
+                    static_cast<int>(head_.index / operand.block_heads)};
+    const uint32_t stored_row = operand.has_paged_descale ? row % operand.page_size : row;
+    return element(operand.descale, head, stored_row / operand.block_rows, column / operand.block_columns);
   }
 
   DEVICE bool is_paged() const { return operand.page_size != 0; }
@@ -100,6 +110,11 @@ class Rows {
   const int count;
 
  private:
+  DEVICE int page_of(uint32_t row) const {
+    return global<int>(pages_ + row / operand.page_size * operand.page_table.row_stride);
+  }
+
+  Head head_;
   Address start_;
   Address pages_ = 0;
 };

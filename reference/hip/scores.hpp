@@ -1,4 +1,4 @@
-// From dot products to masked scores (rules 1-11), and the dropout mask (rule 13).
+// From dot products to masked scores (rules 1-11 and 38), and the dropout mask (rule 13).
 #pragma once
 
 #include "tiles.hpp"
@@ -90,6 +90,13 @@ class ScoreRows {
   }
 
   DEVICE void mask(Strip& strip, int first_key, double hidden) const {
+    if (args_.first_keys > 0) {
+      const int centre = args_.mask.bottom_right ? band.columns - band.rows : 0;
+      strip.update_in_turn([&](double value, int row, int index) {
+        const int key = first_key + Strip::column(index);
+        return key >= args_.first_keys && query(row) + centre - key >= args_.left_bound ? hidden : value;
+      });
+    }
     bool is_cut = false;
 #pragma unroll
     for (const Span& keys : visible_) is_cut |= first_key < keys.begin || first_key + kStreamRows > keys.end;

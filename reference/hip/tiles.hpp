@@ -72,7 +72,7 @@ class Tile {
       if (!is_live || !vectorised) own_run(row) = 0;
       if (!is_live) continue;
       const Address start = rows.address(first_row + row) + column * rows.operand.tensor.column_stride;
-      vectorised ? start_copy(own_run(row), start) : convert_run(row, rows.operand, start, column);
+      vectorised ? start_copy(own_run(row), start) : convert_run(row, rows, first_row + row, start, column);
     }
   }
 
@@ -111,11 +111,13 @@ class Tile {
   DEVICE static int own_column() { return thread_id() % kRuns * kRun; }
   DEVICE Run& own_run(int row) { return reinterpret_cast<Run&>(words_[row * kPitch + own_column()]); }
 
-  DEVICE void convert_run(int row, const Operand& operand, Address start, int column) {
+  DEVICE void convert_run(int row, const Rows& rows, int source_row, Address start, int column) {
+    const Operand& operand = rows.operand;
     const Tensor& tensor = operand.tensor;
 #pragma nounroll
     for (int i = 0; i < min(kRun, operand.columns - column); ++i) {
-      const double value = load(tensor.format, start + i * tensor.column_stride);
+      double value = load(tensor.format, start + i * tensor.column_stride);
+      if (sizeof(Word) == 8) value *= rows.descale(source_row, column + i);
       // CDNA cannot narrow a double to 16 bits in one step. Both steps are exact.
       words_[row * kPitch + own_column() + i] = sizeof(Word) == 2 ? Word(float(value)) : Word(value);
     }

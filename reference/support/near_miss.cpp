@@ -35,6 +35,12 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower;
+}
+
 std::optional<std::string> near_miss(std::string_view typed, std::span<const std::string> names, size_t most_edits) {
   if (std::ranges::find(names, typed) != names.end()) return std::nullopt;
   constexpr size_t kLongestName = 256;  // the distance takes quadratic time

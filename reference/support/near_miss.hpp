@@ -8,6 +8,8 @@
 
 namespace attest {
 
+std::string lower_case(std::string_view text);
+
 class JsonField;
 
 // The name that `typed` was probably meant to be: one that differs in letter case, in dashes for underscores, or in a

@@ -19,7 +19,7 @@ TEST_P(GoldenTier, CoversEveryRuleAndFeatureAndIsLocked) {
   for (const JsonField& entry : recipe_entries(JsonField::load(stem_ + ".json"))) {
     for (const int64_t rule : entry.at("rules").integers()) rules.insert(rule);
   }
-  EXPECT_EQ(rules.size(), 34U);
+  EXPECT_EQ(rules.size(), 39U);
 
   Features features{Feature::Deterministic};  // it changes no value
   Lock unused = read_lock(stem_ + ".lock");

@@ -45,6 +45,36 @@ Blueprint plain_graph(const KernelProfile& profile) {
   return blueprint;
 }
 
+bool is_for_inference(const KernelProfile& profile) {
+  return profile.name.find("/fmha_v3_") == std::string::npos && profile.name.find("_noquant_") == std::string::npos;
+}
+
+// Whole tiles of keys and no descale of the cache, with the fewest queries and the most heads that reach the kernel.
+std::optional<Problem> inference_problem(const KernelProfile& profile, const Engine& engine) {
+  Blueprint blueprint = plain_graph(profile);
+  blueprint.features.set(Feature::Stats, profile.required.has(Feature::Stats));
+  blueprint.encodings = profile.encodings;
+  blueprint.max_keys = 512;
+  if (profile.scale) blueprint.attributes.scale = profile.scale;
+  if (!profile.page_sizes.empty()) blueprint.k_paging = blueprint.v_paging = Paging{profile.page_sizes.front()};
+  for (const Port port : {Port::Q, Port::O, Port::Stats}) blueprint.arrangements[port] = {AxisOrder::BSHD};
+  for (const Port operand : kOperands) blueprint.recipes[descale_of(operand)] = Recipe::fixed(1);
+  blueprint.recipes[Port::DescaleQ] = Recipe::fixed(0.125);
+  if (!profile.required.has(Feature::View)) blueprint.recipes[Port::V] = Recipe::uniform(1, 4);
+  std::vector<int64_t> groups = profile.group_sizes.empty() ? std::vector<int64_t>{1} : profile.group_sizes;
+  std::ranges::sort(groups, std::greater());
+  for (blueprint.max_queries = 1; blueprint.max_queries <= 8; ++blueprint.max_queries) {
+    for (const int64_t group : groups) {
+      blueprint.q_heads = group;
+      Problem problem = resolve(build_case(blueprint));
+      const Routing routing = engine.route(problem);
+      const auto* route = std::get_if<Route>(&routing);
+      if (route != nullptr && uses_kernel(route->kernels, profile.name)) return problem;
+    }
+  }
+  return std::nullopt;
+}
+
 class Aiter : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
@@ -90,9 +120,48 @@ class Aiter : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(Aiter, EveryKernelComputesAPlainGraph) {
-  const std::vector<KernelProfile> profiles = runner_->engine().profiles();
+  std::vector<KernelProfile> profiles = runner_->engine().profiles();
+  std::erase_if(profiles, is_for_inference);
   EXPECT_EQ(profiles.size(), GetParam() == "gfx942" ? 220U : 143U);
   for (const KernelProfile& profile : profiles) expect_right(plain_graph(profile), profile.name);
+}
+
+TEST_P(Aiter, EveryInferenceKernelComputesAPlainGraphOrHasAKnownFault) {
+  Triage triage(load_known(kKnown), *runner_, GetParam());
+  std::set<std::string> causes_of_wrong_outputs;
+  int kernels = 0;
+  for (const KernelProfile& profile : runner_->engine().profiles()) {
+    if (!is_for_inference(profile)) continue;
+    SCOPED_TRACE(profile.name);
+    ++kernels;
+    const std::optional<Problem> problem = inference_problem(profile, runner_->engine());
+    ASSERT_TRUE(problem);
+    const Outcome outcome = runner_->run(problem->spec, {.explain = false});
+    EXPECT_TRUE(is_judged(outcome.verdict)) << outcome.reason;
+    const Explanation explanation = triage.explain({*problem, outcome}, {.explain = false});
+    for (const Unexplained& failure : explanation.unexplained) ADD_FAILURE() << failure.findings.front().summary;
+    for (const auto& [id, finding] : explanation.known) {
+      if (nature_of(finding.kind) == Nature::Result) causes_of_wrong_outputs.insert(id);
+    }
+  }
+  EXPECT_EQ(kernels, GetParam() == "gfx942" ? 72 : 114);
+  // These kernels are wrong on every graph.
+  std::set<std::string> expected{"latent-no-mask"};
+  if (GetParam() == "gfx950") expected.insert("latent-old-arguments");
+  EXPECT_EQ(causes_of_wrong_outputs, expected);
+}
+
+TEST_P(Aiter, EveryObjectIsReachedOrListedWithAReason) {
+  std::set<std::string> named;
+  for (const KernelProfile& profile : runner_->engine().profiles()) named.insert(profile.name);
+  for (const auto& [name, reason] : runner_->engine().left_out()) named.insert(name);
+  const fs::path tree = std::getenv("AITER_ASM_DIR");
+  for (const char* family : {"pa", "mla", "mla_v4", "fmha_v4_fwd"}) {
+    if (!fs::exists(tree / GetParam() / family)) continue;
+    for (const fs::directory_entry& file : fs::recursive_directory_iterator(tree / GetParam() / family)) {
+      EXPECT_TRUE(file.path().extension() != ".co" || named.contains(file.path().lexically_relative(tree))) << file;
+    }
+  }
 }
 
 TEST_P(Aiter, GroupKernelsTakeGapsAndSharedHeads) {
@@ -166,7 +235,7 @@ TEST_P(Aiter, TheDefaultSpaceReachesEveryKernel) {
 INSTANTIATE_TEST_SUITE_P(, Aiter, testing::Values("gfx942", "gfx950"), [](const auto& each) { return each.param; });
 
 TEST(AiterFindings, EachKnownCauseIsDescribedAndHasItsCaseFile) {
-  const std::string page = read_file("docs/findings.md");
+  const std::string page = read_file("docs/findings.md") + read_file("docs/findings-inference.md");
   std::vector<Case> examples;
   for (const Cause& cause : load_known(kKnown)) {
     EXPECT_NE(page.find("`" + cause.id + "`"), std::string::npos) << cause.id;

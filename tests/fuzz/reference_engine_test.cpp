@@ -3,6 +3,7 @@
 
 #include "attest/fuzz/generator/generator.hpp"
 #include "attest/fuzz/runner/runner.hpp"
+#include "attest/oracles/compare.hpp"
 #include "attest/reference/support/error.hpp"
 
 namespace attest {
@@ -54,6 +55,47 @@ TEST_P(ReferenceEngine, AgreesWithTheOracleOnFuzzedGraphs) {
     SCOPED_TRACE(index);
     const Blueprint blueprint = generator.draw(index).blueprint;
     expect_pass(blueprint);
+  }
+}
+
+// The kernels are given a problem that differs from the one that is judged, as if they had misread it.
+TEST_P(ReferenceEngine, DrawnCasesShowFaultsInRules36To39) {
+  using Plant = void (*)(Problem&);
+  static constexpr auto kLayout = [](Problem& problem, Port port) -> Layout& {
+    return *problem.layouts[static_cast<size_t>(port)];
+  };
+  const std::vector<std::pair<Feature, Plant>> faults{
+      {Feature::BlockDescale,
+       [](Problem& problem) {
+         int64_t& rows = kLayout(problem, Port::DescaleK).block[2];
+         if (rows < problem.max_keys) rows *= 2;
+       }},
+      {Feature::View, [](Problem& problem) { kLayout(problem, Port::V).start = 0; }},
+      {Feature::FirstKeys, [](Problem& problem) { problem.band.first_keys = 0; }},
+      {Feature::FirstKeys, [](Problem& problem) { ++problem.band.first_keys; }},
+      {Feature::CuSeqLen, [](Problem& problem) { std::ranges::fill(problem.keys, std::ranges::min(problem.keys)); }}};
+  const Generator generator(runner_->engine(),
+                            {.space = {.max_batches = 3, .max_heads = 2, .max_length = 40, .huge_offsets = false}});
+  const auto device = open_device("cpu", GetParam());
+  const auto is_caught = [&](const Problem& problem, const Problem& misread) {
+    TensorData data = materialize(problem);
+    const Expected expected = fast_oracle(problem, data);
+    runner_->engine().execute(misread, data, {}, *device, {});
+    return !compare(problem, expected, std::get<Route>(runner_->engine().route(problem)).numerics, data)
+                .mismatches.empty();
+  };
+  for (const auto& [feature, plant] : faults) {
+    bool is_found = false;
+    for (int index = 0; index < 400 && !is_found; ++index) {
+      const Problem problem = resolve(build_case(generator.draw(index).blueprint));
+      if (problem.is_backward() || !features_of(problem).has(feature)) continue;
+      if (!std::holds_alternative<Route>(runner_->engine().route(problem))) continue;
+      Problem misread = problem;
+      plant(misread);
+      is_found = is_caught(problem, misread);
+      EXPECT_FALSE(is_found && is_caught(problem, problem)) << index;
+    }
+    EXPECT_TRUE(is_found) << name_of(feature);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "attest/oracles/compare.hpp"
+#include "attest/oracles/missing_rounding.hpp"
 #include "oracles/kernel_model.hpp"
 
 namespace attest::test {
@@ -102,17 +103,52 @@ TEST(Bound, PaysOnlyForTheRoundingsThatARouteDeclares) {
   backward.recipes[Port::K] = Recipe::uniform(1, 2);
   backward.recipes[Port::V].lead = {.base = -20, .slope = 0.01};
 
+  Blueprint cancelling = plain_blueprint({32, 128, 32});
+  cancelling.recipes[Port::Q] = Recipe::bell(0.01);
+  cancelling.recipes[Port::V].lead = {.base = -64, .slope = 1};
+  cancelling.output_type = DataType::Float;
+  Blueprint tall = plain_blueprint({4096, 4, 16}, {Feature::Backward});
+  tall.recipes[Port::DO] = Recipe::uniform(0.5, 2);
+
   int index = 0;
   for (const auto& [blueprint, real] : std::initializer_list<std::pair<Blueprint, Numerics>>{
            {forward, {.weights = kType, .rounding = Rounding::TowardZero}},
            {forward, {.weights = DataType::Fp8E5M2}},
            {peaked, {.weights = kType, .scaled_query = kType}},
+           {peaked, {.weights = kType, .scores = kType}},
+           {peaked, {.weights = kType, .quantised_query = DataType::Int8}},
+           {cancelling, {.weights = kType, .partial_o = DataType::Fp8E4M3}},
+           {tall, {.weights = kType, .running_dkv = kType}},
            {tiny, {.weights = kType, .flushes_subnormals = true}},
            {backward, {.weights = kType, .partial_dq = kType}},
            {backward, {.weights = kType, .partial_dkv = DataType::Fp8E5M2}}}) {
     EXPECT_TRUE(passes_as(blueprint, real, real)) << index;
     EXPECT_FALSE(passes_as(blueprint, real, usual)) << index;
     ++index;
+  }
+}
+
+TEST(Bound, AFailureThatOneRoundingWouldExplainNamesIt) {
+  constexpr DataType kType = DataType::BFloat16;
+  Blueprint tall = plain_blueprint({4096, 4, 16}, {Feature::Backward});
+  tall.recipes[Port::DO] = Recipe::uniform(0.5, 2);
+  const auto hint_for = [&](const KernelStyle& style) {
+    Prepared run(tall);
+    run_model(style, run);
+    return missing_rounding(run.problem, run.fast(), usual_style().numerics, run.data, Port::DV).value_or("none");
+  };
+  EXPECT_NE(hint_for({.numerics = {.weights = kType, .running_dkv = kType}}).find("running_dkv = bfloat16"),
+            std::string::npos);
+  EXPECT_EQ(hint_for({.numerics = {.weights = kType}, .gain = 2}), "none");
+}
+
+TEST(Bound, AcceptsScoresInANarrowType) {
+  for (int seed = 0; seed < case_count(100); ++seed) {
+    Random random(seed);
+    Blueprint blueprint = random_blueprint(random, Direction::Forward, {16, 200, 32}, DataType::BFloat16);
+    blueprint.features = blueprint.features.without({Feature::DropoutPhilox, Feature::RngDump});
+    make_hostile(random, blueprint);
+    EXPECT_TRUE(passes(blueprint, {.numerics = {.weights = blueprint.type, .scores = blueprint.type}})) << seed;
   }
 }
 

@@ -43,9 +43,35 @@ class HeadModel {
     Rows rows;
     for (int64_t row = 0; row < count; ++row) {
       read_row(layout, run_.data.at(layout.uid), batch_, head, row, values);
+      if (is_descaled_on_loading(port)) apply_descales(problem_, run_.data, port, {batch_, head, row, 0}, values);
       rows.emplace_back(values.begin(), values.end());
     }
     return rows;
+  }
+
+  bool scales_tiles() const { return style_.numerics.weight_scale == WeightScale::Tile; }
+  bool is_descaled_on_loading(Port port) const {
+    return port <= Port::V && problem_.has_block_descale(port) && !(port == Port::V && scales_tiles());
+  }
+  float descale(Port operand, int64_t head, int64_t row = 0) const {
+    if (is_descaled_on_loading(operand)) return 1;
+    return static_cast<float>(read_descale(problem_, run_.data, operand, {batch_, head, row, 0}));
+  }
+
+  // Scales the largest to the top of the type's range, rounds, and scales back.
+  void quantise(DataType type, Floats& values) const {
+    float largest = 0;
+    for (const float value : values) largest = std::max(largest, std::abs(value));
+    if (!std::isnormal(largest * 0x1p-20F)) return values.assign(values.size(), 0);
+    const float factor = static_cast<float>(style_.numerics.top_of(type)) / largest;
+    const bool truncates = style_.numerics.rounding == Rounding::TowardZero;
+    for (float& value : values) {
+      const double scaled = value * factor;
+      value = static_cast<float>(is_float(type) ? round_to(type, scaled)
+                                 : truncates    ? std::trunc(scaled)
+                                                : std::rint(scaled));
+      value /= factor;
+    }
   }
 
   float input(Port port, float otherwise, const Index4& at = {}) const {
@@ -95,25 +121,28 @@ class HeadModel {
 
   Logits logits_of(int64_t query) const {
     const Attributes& attributes = problem_.attributes();
-    const Index4 k_head{batch_, k_head_, 0, 0};
-    float scale =
-        static_cast<float>(problem_.scale) * input(Port::DescaleQ, 1, k_head) * input(Port::DescaleK, 1, k_head);
+    float scale = static_cast<float>(problem_.scale) * descale(Port::Q, head_) * descale(Port::K, k_head_);
     Floats q = q_[query];
+    if (const auto type = style_.numerics.quantised_query) quantise(*type, q);
     if (const auto type = style_.numerics.scaled_query) {
       for (float& element : q) element = narrow(*type, element * scale);
       scale = 1;
     }
-    const bool plain = scale > 0 && !attributes.softcap && !attributes.alibi_mask && !problem_.has(Port::Bias);
+    const std::optional<DataType> narrow_scores = style_.numerics.scores;
+    const auto kept = [&](float score) { return narrow_scores ? narrow(*narrow_scores, score) : score; };
+    const bool plain =
+        scale > 0 && !attributes.softcap && !attributes.alibi_mask && !problem_.has(Port::Bias) && !narrow_scores;
+    const KeyRange gap = problem_.band.gap(query, queries_, keys_);
     Logits row{Floats(keys_, -INFINITY), Floats(keys_), plain ? scale * kLog2e : kLog2e};
     const KeyRange band = problem_.visible_keys(batch_, query);
     for (int64_t key = band.begin; key < std::min(band.end, keys_ - (style_.drops_last_key ? 1 : 0)); ++key) {
       const auto kept_tiles = static_cast<int>(input(Port::BlockMask, 255, {batch_, head_, query / 128, key / 1024}));
-      if ((kept_tiles >> (key / 128 % 8) & 1) == 0) continue;
-      float logit = dot(q, k_[key]) * (plain ? 1 : scale);
+      if ((kept_tiles >> (key / 128 % 8) & 1) == 0 || (gap.begin <= key && key < gap.end)) continue;
+      float logit = kept(kept(dot(q, k_[key])) * (plain ? 1 : scale));
       if (attributes.softcap) logit = *attributes.softcap * (row.tanh[key] = std::tanh(logit / *attributes.softcap));
       logit += input(Port::Bias, 0, {batch_, head_, query, key});
       if (attributes.alibi_mask) logit += alibi_slope() * static_cast<float>(key - query);
-      row.logits[key] = logit;
+      row.logits[key] = kept(logit);
     }
     return row;
   }
@@ -166,14 +195,34 @@ class ForwardModel : HeadModel {
     Floats weights(count);
     for (int64_t at = 0; at < count; ++at) {
       const float e = weight_of(std::fma(row.logits[first + at], row.factor, -state.max));
-      const float rounded = narrow(style_.numerics.weights, e * scale_s);
+      const float rounded =
+          scales_tiles() ? e * descale(Port::V, v_head_, first + at) : narrow(style_.numerics.weights, e * scale_s);
       state.sum += style_.rounded_denominator && !problem_.has(Port::ScaleS) ? rounded : e;
       weights[at] = rounded * input(Port::DropoutMask, 1, {batch_, head_, query, first + at});
     }
+    if (scales_tiles()) quantise(style_.numerics.weights, weights);
     for (size_t x = 0; x < state.o.size(); ++x) {
       state.o[x] = add_products(state.o[x], weights.data(), &columns_[x][first], count);
       if (style_.narrow_accumulator) state.o[x] = narrow(problem_.layout(Port::Q).type, state.o[x]);
     }
+  }
+
+  // A part's O is normalised, descaled and rounded, and the parts are then weighed by their sums.
+  void merge(State part, State& whole) const {
+    if (part.sum == 0) return;
+    const float max = std::max(part.max, whole.max);
+    const float kept = power_of_two(whole.max - max);
+    const float weight = part.sum * power_of_two(part.max - max);
+    const float gain = value_gain();
+    for (size_t x = 0; x < part.o.size(); ++x) {
+      whole.o[x] = whole.o[x] * kept + weight * narrow(*style_.numerics.partial_o, part.o[x] / part.sum * gain) / gain;
+    }
+    whole.sum = whole.sum * kept + weight;
+    whole.max = max;
+  }
+
+  float value_gain() const {
+    return input(Port::DropoutScale, 1) * input(Port::DescaleS, 1) * (scales_tiles() ? 1 : descale(Port::V, v_head_));
   }
 
   void run_row(int64_t query) {
@@ -182,12 +231,18 @@ class ForwardModel : HeadModel {
     State state{sink, sink == -INFINITY ? 0.0F : 1.0F, Floats(problem_.v_dim)};
     const int64_t tiles = (keys_ + style_.key_tile - 1) / style_.key_tile;
     for (int64_t tile = 0; tile < tiles; ++tile) {
-      add_tile(query, row, (style_.last_tile_first ? tiles - 1 - tile : tile) * style_.key_tile, state);
+      const int64_t first = (style_.last_tile_first ? tiles - 1 - tile : tile) * style_.key_tile;
+      if (style_.numerics.partial_o) {
+        State part{-INFINITY, 0, Floats(problem_.v_dim)};
+        add_tile(query, row, first, part);
+        merge(std::move(part), state);
+      } else {
+        add_tile(query, row, first, state);
+      }
     }
     if (state.sum == 0) return;
 
-    const float factor = style_.gain * input(Port::DropoutScale, 1) * input(Port::DescaleS, 1) *
-                         input(Port::DescaleV, 1, {batch_, v_head_, 0, 0}) / state.sum;
+    const float factor = style_.gain * value_gain() / state.sum;
     for (int64_t x = 0; x < problem_.v_dim; ++x) {
       amax_.of_o = std::max(amax_.of_o, std::abs(state.o[x] * factor));
       store(Port::O, {batch_, head_, query, x}, state.o[x] * factor * input(Port::ScaleO, 1));
@@ -264,13 +319,26 @@ class BackwardModel : HeadModel {
     }
   }
 
+  float sum_over_queries(const Floats& weights, const Floats& column, float scale) const {
+    constexpr int64_t kTile = 32;
+    const std::optional<DataType> type = style_.numerics.running_dkv;
+    if (!type) return dot(weights, column) * scale;
+    float sum = 0;
+    for (int64_t first = 0; first < queries_; first += kTile) {
+      sum = narrow(*type,
+                   sum + scale * add_products(0, &weights[first], &column[first], std::min(kTile, queries_ - first)));
+    }
+    return sum;
+  }
+
   void add_key_gradient(Port port, int64_t head, const Rows& weights, const Rows& operand, float scale) {
     const Rows by_key = transposed(weights, keys_);
     const Rows columns = transposed(operand, problem_.layout(port).shape[3]);
     const DataType partial = style_.numerics.partial_dkv.value_or(DataType::Float);
     for (int64_t key = 0; key < keys_; ++key) {
       for (int64_t x = 0; x < std::ssize(columns); ++x) {
-        add(port, {batch_, head, key, x}, narrow(partial, dot(by_key[key], columns[x]) * scale * style_.gain));
+        add(port, {batch_, head, key, x},
+            narrow(partial, sum_over_queries(by_key[key], columns[x], scale) * style_.gain));
       }
     }
   }
@@ -301,6 +369,8 @@ KernelStyle random_style(Random& random, DataType input) {
   if (random.chance(0.1)) style.numerics.scaled_query = input;
   if (random.chance(0.3)) style.numerics.partial_dq = input;
   if (random.chance(0.3)) style.numerics.partial_dkv = input;
+  if (random.chance(0.2)) style.numerics.partial_o = input;
+  if (random.chance(0.2)) style.numerics.running_dkv = input;
   return style;
 }
 

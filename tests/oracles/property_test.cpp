@@ -66,6 +66,22 @@ TEST(Oracles, AgreeOnEveryRule) {
   }
 }
 
+TEST(Oracles, AgreeOnRules35To39) {
+  std::map<Feature, int> seen;
+  for (int seed = 0; seed < case_count(400) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Blueprint blueprint = any_blueprint(seed, {8, 12, 9});
+    Random random(seed + 1);
+    add_inference_features(random, blueprint);
+    const Prepared run(blueprint);
+    expect_close(run.fast(), run.exact());
+    for (const Feature feature : all_features()) seen[feature] += features_of(run.problem).has(feature) ? 1 : 0;
+  }
+  for (const Feature feature : {Feature::BlockDescale, Feature::View, Feature::FirstKeys, Feature::CuSeqLen}) {
+    EXPECT_GT(seen[feature], 40) << name_of(feature);
+  }
+}
+
 TEST(Oracles, AgreeAcrossBlocksOfRowsAndKeys) {
   for (int seed = 0; seed < case_count(60) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);

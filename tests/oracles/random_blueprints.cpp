@@ -158,6 +158,37 @@ Blueprint random_blueprint(Random& random, Direction direction, Sizes limits, Da
   return plan;
 }
 
+void add_inference_features(Random& random, Blueprint& blueprint) {
+  using enum DataType;
+  Features& features = blueprint.features;
+  features.set(Feature::CuSeqLen, random.chance(0.4));
+  if (random.chance(0.4)) {
+    blueprint.attributes.left_bound = random.between(1, 4);
+    blueprint.attributes.sink_size = random.between(1, 3);
+  }
+  if (random.chance(0.4)) {
+    features.set(Feature::View);
+    blueprint.sharing = random.pick({Sharing::Latent, Sharing::Fused});
+    blueprint.v_heads = blueprint.k_heads;
+    blueprint.v_dim = std::min(blueprint.v_dim, blueprint.qk_dim);
+    blueprint.v_paging = blueprint.k_paging = blueprint.k_paging.value_or(Paging{3});
+  }
+  if (features.has(Feature::Backward) || random.chance(0.3)) return;
+  const auto encoding = [&] {
+    return Encoding{random.pick({Fp8E4M3, Fp8E5M2Fnuz, Int8, Fp6E2M3, Fp6E3M2, Fp4E2M1}), random.pick({Float, E8M0}),
+                    random.pick({0, 1, 4}), random.pick({0, 1, 4})};
+  };
+  features.set(Feature::Descale);
+  for (auto* paging : {&blueprint.k_paging, &blueprint.v_paging}) {
+    if (*paging) (*paging)->page_size = ((*paging)->page_size + 3) / 4 * 4;
+  }
+  Encoding& query = blueprint.encodings[Port::Q] = encoding();
+  query.type = blueprint.type;
+  blueprint.encodings[Port::V] = blueprint.encodings[Port::K] = encoding();
+  if (!features.has(Feature::View)) blueprint.encodings[Port::V] = encoding();
+  for (const Port port : {Port::K, Port::V}) blueprint.recipes[port] = Recipe::uniform(-4, 4);
+}
+
 void make_hostile(Random& random, Blueprint& blueprint) {
   blueprint.attributes.scale = static_cast<float>(1 / std::sqrt(blueprint.qk_dim));
   draw_hostile_scores(random, blueprint);

@@ -16,6 +16,9 @@ struct Sizes {
 // Any valid mix of features and layouts, no larger than `limits`, with mild inputs.
 Blueprint random_blueprint(Random& random, Direction direction, Sizes limits, DataType type);
 
+// Adds some of rules 35 to 39.
+void add_inference_features(Random& random, Blueprint& blueprint);
+
 // Replaces the scale and the inputs by one of the families that strain a bound.
 void make_hostile(Random& random, Blueprint& blueprint);
 

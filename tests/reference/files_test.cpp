@@ -50,21 +50,25 @@ TEST(CaseFile, RoundTripsForwardAndBackward) {
 }
 
 // If this fails, stored cases have changed their meaning.
-TEST(CaseFile, Version1StillGivesTheSameBytes) {
-  Hasher hash;
-  for (const auto& [uid, buffer] : materialize(resolve(read_case(JsonField::load("tests/samples/case-v1.json"))))) {
-    std::vector<std::byte> bytes(buffer.size());
-    buffer.read(0, bytes);
-    hash.add(bytes);
-  }
-  EXPECT_EQ(hash.hex(), "aa3435b84e1eb1a059f5d3c67036e0ed");
+TEST(CaseFile, EachVersionStillGivesTheSameBytes) {
+  const auto hash_of = [](const char* path) {
+    Hasher hash;
+    for (const auto& [uid, buffer] : materialize(resolve(read_case(JsonField::load(path))))) {
+      std::vector<std::byte> bytes(buffer.size());
+      buffer.read(0, bytes);
+      hash.add(bytes);
+    }
+    return hash.hex();
+  };
+  EXPECT_EQ(hash_of("tests/samples/case-v1.json"), "aa3435b84e1eb1a059f5d3c67036e0ed");
+  EXPECT_EQ(hash_of("tests/samples/case-v2.json"), "3d04240fae87609ba91aa6aa440c1200");
 }
 
 TEST(CaseFile, BadInputNamesTheFileTheFieldAndTheCause) {
   expect_refusal<InputError>("{\"a\": 1,\n]", "case.json: not valid JSON: parse error at line 2");
   expect_refusal<InputError>(std::string(100000, '['), "nested deeper than 64");
   expect_refusal<InputError>(R"({"seed": 1, "seed": 2})", "\"seed\" appears twice");
-  expect_refusal<InputError>(plain_case_with("/version", 2), "case.json: version: version 2 needs a newer attest");
+  expect_refusal<InputError>(plain_case_with("/version", 3), "case.json: version: version 3 needs a newer attest");
   expect_refusal<InputError>(plain_case_with("/sede", 2), "sede: unknown key");
   expect_refusal<InputError>(plain_case_with("/graph/tensors/1/dims/2", "x"),
                              "graph.tensors[1].dims[2]: expected an integer");
@@ -75,8 +79,8 @@ TEST(CaseFile, BadInputNamesTheFileTheFieldAndTheCause) {
 
 TEST(CaseFile, WhatIsNotHandledIsRefusedByName) {
   expect_refusal<Unsupported>(plain_case_with("/graph/nodes/0/attributes/logit_cap", 3), "attributes.logit_cap");
-  expect_refusal<Unsupported>(plain_case_with("/graph/nodes/0/inputs/cu_seq_len_q_tensor_uid", 1), "cu_seq_len_q");
-  expect_refusal<Unsupported>(plain_case_with("/graph/tensors/0/data_type", "fp4_e2m1"), "fp4_e2m1");
+  expect_refusal<Unsupported>(plain_case_with("/graph/nodes/0/inputs/tree_mask_tensor_uid", 1), "tree_mask");
+  expect_refusal<Unsupported>(plain_case_with("/graph/tensors/0/data_type", "int4"), "int4");
 }
 
 TEST(Files, AFailedWriteLeavesTheEarlierFileAndNothingElse) {

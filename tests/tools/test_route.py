@@ -223,7 +223,7 @@ def test_swapping_the_masks_of_two_rows_blocks(attest, aiter_dir):
 
 
 def test_a_changed_file_that_no_request_shows_is_not_judged(attest, aiter_dir):
-    kernel = next((aiter_dir / "gfx942/mla").glob("*.co")).relative_to(aiter_dir)
+    kernel = next((aiter_dir / "gfx942").glob("pa_*.co")).relative_to(aiter_dir)
     for side, text in (("base", "old"), ("head", "new")):
         tree = copy_of(attest, aiter_dir, f"{side}/hsa", without=kernel)
         for name in (kernel, "../csrc/cpp_itfs/mha_fwd.cu", "../csrc/gemm.cu", "gfx950/pa/pa.co"):

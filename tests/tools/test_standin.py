@@ -110,5 +110,6 @@ def test_the_runtime_that_the_user_names_comes_before_the_installed_one(attest, 
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib/libamdhip64.so").symlink_to(hip._name)
     chosen = {variable: str(tmp_path if variable == "ROCM_PATH" else tmp_path / "lib")}
-    report = attest.json("fuzz", "--engine", "reference", "--device", "hip", "--cases", 2, "--jobs", 1, env=chosen)
-    assert (report["device"], report["counts"]["pass"]) == ("hip", 2)
+    flags = "--engine", "reference", "--device", "hip", "--cases", 1, "--jobs", 1, "--out", "run"
+    report = attest.json("fuzz", *flags, env=chosen)
+    assert (report["device"], report["counts"]["pass"]) == ("hip", 1)

@@ -13,7 +13,7 @@ from benchmarks.harness import Bench
 from benchmarks.mutation import OPERATORS
 
 ROOT = Path(__file__).resolve().parents[2]
-NAMES = ("bundle", "campaign", "executor", "gate", "guidance", "host", "mutants", "oracle", "routing")
+NAMES = ("bundle", "campaign", "decode", "executor", "gate", "guidance", "host", "mutants", "oracle", "routing")
 
 
 def processor() -> str:

@@ -60,7 +60,8 @@ def overlay(hsa: Path, folder: Path, files: Mapping[str, bytes]) -> str:
     Both sides of a gate should be made so, or they would also differ in all that is left out.
     """
     tree = folder / "hsa"
-    for source in (path for arch in ARCHS for name in FOLDERS for path in (hsa / arch / name).rglob("*.*")):
+    folders = {*FOLDERS, *(name.split("/")[1] for name in files)}
+    for source in (path for arch in ARCHS for name in folders for path in (hsa / arch / name).rglob("*.*")):
         link = tree / source.relative_to(hsa)
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(source.absolute())

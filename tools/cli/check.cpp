@@ -134,6 +134,10 @@ class Checker {
     if (loaded.inputs) stored = {std::move(*loaded.inputs), std::move(loaded.expected)};
     Scrutiny scrutiny = scrutiny_;
     scrutiny.keep_run = !flags_.save_outputs.empty();
+    scrutiny.only_route = loaded.is_only_routed;
+    if (loaded.is_only_routed)
+      loaded.notes.emplace_back(
+          "its enforcement_level asks only that the engine accept it, so it was routed and not run");
     Outcome outcome = runner_.run(loaded.spec, scrutiny, stored ? &*stored : nullptr);
     if (outcome.verdict == Verdict::Declined && is_claimed(loaded.claims)) {
       const std::string summary =

@@ -34,6 +34,7 @@ std::string scratch_hash(const Plan& plan) {
 // An absent rounding is the finest.
 bool is_coarser(std::optional<DataType> type, std::optional<DataType> than) {
   if (!type || !than) return type.has_value();
+  if (!is_float(*type) || !is_float(*than)) return type != than && is_quantised(*type);
   return format_of(*type).mantissa_bits < format_of(*than).mantissa_bits ||
          format_of(*type).exponent_bits < format_of(*than).exponent_bits;
 }
@@ -91,11 +92,14 @@ std::string looser_numerics(const Answer& base, const Answer& head) {
   const Numerics& is = *head.numerics;
   if (is_coarser(is.accumulator, was.accumulator)) return "accumulator";
   if (is_coarser(is.weights, was.weights)) return "weights";
-  if (is_coarser(is.scaled_query, was.scaled_query)) return "scaled_query";
-  if (is_coarser(is.partial_dq, was.partial_dq)) return "partial_dq";
-  if (is_coarser(is.partial_dkv, was.partial_dkv)) return "partial_dkv";
+  for (const OptionalRounding& each : kOptionalRoundings) {
+    if (is_coarser(is.*each.type, was.*each.type)) return each.name;
+  }
+  if (is.weight_scale != was.weight_scale && is.weight_scale != WeightScale::Score) return "weight_scale";
   if (is.rounding == Rounding::TowardZero && was.rounding != Rounding::TowardZero) return "rounding";
   if (is.flushes_subnormals && !was.flushes_subnormals) return "flushes_subnormals";
+  if (is.top_of(is.weights) < was.top_of(is.weights)) return "quantised_top";
+  if (is.weight_floor > was.weight_floor) return "weight_floor";
   return is.exp_error > was.exp_error ? "exp_error" : "";
 }
 

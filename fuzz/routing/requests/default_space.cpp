@@ -7,6 +7,7 @@
 
 #include "attest/fuzz/generator/space.hpp"
 #include "attest/fuzz/routing/requests/space.hpp"
+#include "attest/reference/cases/encoding_json.hpp"
 
 namespace attest::routing {
 namespace {
@@ -103,6 +104,15 @@ Json block_for(const KernelProfile& profile) {
                 {"layout", {"bshd"}},
                 {"storage", {storage}},
                 {"scale", {static_cast<float>(1 / std::sqrt(static_cast<double>(qk_dim)))}}};
+  if (profile.scale) block["scale"] = {*profile.scale};
+  if (!profile.encodings.empty()) block["encodings"].push_back(encodings_to_json(profile.encodings));
+  // Which persistent kernel decodes goes by the queries times the heads.
+  if (needs.has(Paged) && !profile.encodings.empty() && profile.query_limit > 0) {
+    for (int64_t queries = 1; queries < profile.query_limit; ++queries) block["lengths"].push_back({queries, 272});
+    for (const int64_t each : profile.group_sizes) {
+      if (each != group && each % 4 == 0) block["heads"].push_back({each, 1});
+    }
+  }
   // Sequences of several lengths leave a dense Q with pad rows, which a paged kernel need not take.
   if (needs.has(Paged)) block["batch"] = {1};
   if (!profile.page_sizes.empty()) block["page_size"] = {profile.page_sizes.front()};

@@ -53,7 +53,8 @@ uint64_t frame_of(const Case& spec) {
             attributes.max_total_seq_len_kv, attributes.implementation, attributes.mma_core_mode);
   for (const Tensor& tensor : spec.graph.tensors) {
     frame.add(tensor.uid, tensor.type, tensor.dims, tensor.strides, tensor.alignment, tensor.ragged_offset,
-              tensor.ragged_multiplier, tensor.runtime_scalar, tensor.baked_value);
+              tensor.ragged_multiplier, tensor.runtime_scalar, tensor.baked_value, tensor.alias.value_or(Alias{-1}).of,
+              tensor.alias.value_or(Alias{}).byte_offset);
   }
   return frame.value();
 }
@@ -64,7 +65,7 @@ Meaning meaning_of(const Problem& problem) {
   Fingerprint scores;
   // A scale in a tensor reaches the kernel through memory, so it cannot show in a launch.
   scores.add(problem.has(Port::Scale) ? 0 : problem.scale, problem.attributes().softcap,
-             problem.attributes().alibi_mask);
+             problem.attributes().alibi_mask, problem.band.first_keys);
 
   Fingerprint these = scores;
   for (int64_t batch = 0; batch < problem.batches; ++batch) {

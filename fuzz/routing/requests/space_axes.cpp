@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "attest/fuzz/routing/requests/space.hpp"
+#include "attest/reference/cases/encoding_json.hpp"
 
 namespace attest::routing {
 namespace {
@@ -53,10 +54,11 @@ Edit read_head_size(const JsonField& field) {
 
 Edit read_type(const JsonField& field) {
   const auto type = data_type_named(field.string());
-  if (!type || !is_float(*type)) field.fail(fmt::format("\"{}\" is not a floating type", field.string()));
+  if (!type || !(is_float(*type) || is_quantised(*type)))
+    field.fail(fmt::format("\"{}\" is not a floating type or int8", field.string()));
   return [type = *type](Blueprint& made) {
     made.type = type;
-    if (!is_fp8(type)) return;
+    if (!is_quantised(type)) return;
     made.output_type = DataType::BFloat16;
     made.features.set(Feature::Descale);
   };
@@ -80,6 +82,13 @@ Edit read_layout(const JsonField& field) {
 Edit read_descales(const JsonField& field) {
   return [per_head = read_choice(field, {"scalar", "per-head"}) == 1](Blueprint& made) {
     made.per_head_descale = per_head;
+  };
+}
+
+Edit read_encodings_axis(const JsonField& field) {
+  return [encodings = read_encodings(field)](Blueprint& made) {
+    made.encodings = encodings;
+    made.features.set(Feature::Descale);
   };
 }
 
@@ -146,6 +155,8 @@ Edit read_features(const JsonField& field) {
     made.attributes.alibi_mask = features.has(Alibi);
     made.attributes.deterministic = features.has(Deterministic);
     if (features.has(Softcap)) made.attributes.softcap = 4.0F;
+    // Libraries of latent attention keep the statistics by token, as they keep O.
+    if (features.has(View)) made.arrangements[Port::Stats] = {AxisOrder::BSHD};
   };
 }
 
@@ -176,7 +187,8 @@ constexpr auto kReaders = std::to_array<AxisReader>({{"batch", read_batch},
                                                      {"scale", read_scale},
                                                      {"features", read_features},
                                                      {"bias", read_bias},
-                                                     {"descales", read_descales}});
+                                                     {"descales", read_descales},
+                                                     {"encodings", read_encodings_axis}});
 
 Axis read_axis(std::string_view key, const JsonField& field, const std::function<Edit(const JsonField&)>& read) {
   Axis axis;
@@ -214,7 +226,8 @@ void check_page_tables(const JsonField& block, const std::vector<Axis>& axes) {
 
 std::vector<Axis> read_axes(const JsonField& block) {
   block.allow_only({"batch", "heads", "lengths", "head_size", "type", "layout", "storage", "page_size", "flag",
-                    "alignment", "left_bound", "right_bound", "scale", "features", "bias", "descales", "options"});
+                    "alignment", "left_bound", "right_bound", "scale", "features", "bias", "descales", "encodings",
+                    "options"});
   std::vector<Axis> axes;
   for (const auto& [key, read] : kReaders) {
     if (const auto field = block.find(key)) axes.push_back(read_axis(key, *field, read));

@@ -11,12 +11,25 @@ namespace {
 
 using aiter::Family;
 
-const std::string kLatentFolder = "mla";
+// fmha_v3_fwd takes one floating type for Q, K and V, with a descale for each head at most.
+bool needs_v4(const Problem& problem) {
+  const DataType query = problem.layout(Port::Q).type;
+  if (!is_quantised(query)) return false;
+  return !is_fp8(query) || problem.layout(Port::V).type != query || problem.has_block_descale(Port::Q) ||
+         aiter::settings_of(problem).entry == aiter::Entry::V4;
+}
 
 const std::string& folder_for(const Problem& problem) {
   if (problem.is_backward()) return aiter::kBackwardFolder;
-  const bool paged = problem.has(Port::PageTableK) || problem.has(Port::PageTableV);
-  return paged ? aiter::kPagedFolder : aiter::kForwardFolder;
+  if (!problem.has(Port::PageTableK) && !problem.has(Port::PageTableV)) {
+    return needs_v4(problem) ? aiter::kForwardV4Folder : aiter::kForwardFolder;
+  }
+  const bool is_latent =
+      problem.layout(Port::V).uid == problem.layout(Port::K).uid && problem.layout(Port::V).start == 0;
+  if (is_latent) return problem.qk_dim == problem.v_dim ? aiter::kLatentV4Folder : aiter::kLatentFolder;
+  // Latent attention's prefill has K and V expanded, with other head sizes.
+  return problem.qk_dim > problem.v_dim && is_fp8(problem.layout(Port::Q).type) ? aiter::kLatentFolder
+                                                                                : aiter::kPagedFolder;
 }
 
 class TableEngine final : public AiterEngine {
@@ -26,6 +39,9 @@ class TableEngine final : public AiterEngine {
     add(aiter::kForwardFolder, aiter::open_forward(tree_));
     add(aiter::kBackwardFolder, aiter::open_backward(tree_));
     add(aiter::kPagedFolder, aiter::open_paged(tree_));
+    add(aiter::kLatentFolder, aiter::open_latent(tree_));
+    add(aiter::kLatentV4Folder, aiter::open_latent_v4(tree_));
+    add(aiter::kForwardV4Folder, aiter::open_forward_v4(tree_));
   }
 
   std::vector<OptionSpec> options() const override { return aiter::option_specs(); }
@@ -45,8 +61,9 @@ class TableEngine final : public AiterEngine {
       for (const std::string& name : tree_.code_objects(folder))
         reasons.emplace(name, "no table names it, or its row repeats an earlier symbol");
     }
-    for (const std::string& name : tree_.code_objects(kLatentFolder)) {
-      reasons.emplace(name, "latent attention, whose K and V share one compressed cache, is not launched");
+    for (const std::string& folder : {aiter::kLatentFolder, aiter::kLatentV4Folder, aiter::kForwardV4Folder}) {
+      for (const std::string& name : tree_.code_objects(folder))
+        reasons.emplace(name, "its folder has no table that attest knows");
     }
     for (const KernelProfile& profile : profiles()) reasons.erase(profile.name);
     return {reasons.begin(), reasons.end()};

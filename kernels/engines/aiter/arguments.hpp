@@ -29,7 +29,7 @@ inline Operand operand(const Problem& problem, Port port) {
   if (!problem.has(port)) return {};
   const Tensor& tensor = problem.tensor(port);
   const auto bytes = [&](int axis) { return static_cast<uint64_t>(tensor.strides[axis]) * size_of(tensor.type); };
-  return {BufferId::tensor(tensor.uid), tensor.ragged_offset ? 0 : bytes(0), bytes(1), bytes(2)};
+  return {BufferId::tensor(problem.layout(port).uid), tensor.ragged_offset ? 0 : bytes(0), bytes(1), bytes(2)};
 }
 
 class Slots {

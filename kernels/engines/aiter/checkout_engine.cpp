@@ -24,7 +24,9 @@ std::vector<Blueprint> plain_requests(const KernelProfile& profile) {
   const Features needs = profile.required;
   Blueprint blueprint{.features = needs, .type = profile.types.front(), .options = profile.options};
   if (!profile.output_types.empty()) blueprint.output_type = profile.output_types.front();
-  blueprint.features.set(Stats, profile.optional.has(Stats) && !needs.has(Descale));
+  blueprint.features.set(Stats, needs.has(Stats) || (profile.optional.has(Stats) && !needs.has(Descale)));
+  blueprint.encodings = profile.encodings;
+  if (!profile.page_sizes.empty()) blueprint.k_paging = blueprint.v_paging = Paging{profile.page_sizes.front()};
   blueprint.q_heads = profile.group_sizes.empty() ? 1 : profile.group_sizes.back();
   std::tie(blueprint.qk_dim, blueprint.v_dim) = profile.head_sizes.back();
   blueprint.attributes.scale = 1 / std::sqrt(static_cast<float>(blueprint.qk_dim));

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cmath>
 
 namespace attest::aiter {
 namespace {
@@ -44,7 +45,7 @@ Decline decline_feature(const Problem& problem, const FeatureCause& entry) {
   for (const Port port : entry.ports) {
     if (!problem.has(port)) continue;
     return {entry.cause,
-            fmt::format("{} is tensor {}, and these kernels take none", name_of(port), problem.layout(port).uid)};
+            fmt::format("{} is tensor {}, and these kernels take none", name_of(port), problem.tensor(port).uid)};
   }
   const std::string_view field = entry.attribute != nullptr ? entry.attribute : name_of(entry.feature);
   return {entry.cause, fmt::format("{} is set, and these kernels lack it", field)};
@@ -105,6 +106,26 @@ Refusal check_stride(const Problem& problem, Port port, int axis, int64_t expect
   if (unused || layout.strides[axis] == expected) return {};
   return Decline{"layout",
                  fmt::format("{} strides[{}] is {}, not {}", name_of(port), axis, layout.strides[axis], expected)};
+}
+
+Refusal check_scale(const Problem& problem, double fixed, std::string_view spelt) {
+  if (std::abs(problem.scale - fixed) <= fixed * 0x1p-23) return {};
+  return Decline{"scale", fmt::format("the scale is {}, and the launcher fixes it at {}", problem.scale, spelt)};
+}
+
+Refusal check_descales(const Problem& problem, std::span<const Port> operands, DataType type, int64_t rows,
+                       int64_t columns) {
+  for (const Port operand : operands) {
+    const Port port = descale_of(operand);
+    if (!problem.has(port)) return Decline{"fp8", fmt::format("{} is unset, and these kernels need it", name_of(port))};
+    const Layout& descale = problem.layout(port);
+    if (descale.type != type) return decline_type(problem, port, name_of(type));
+    const bool fits_rows = descale.block[2] >= rows || (descale.shape[2] == 1 && descale.storage != Storage::Paged);
+    if (fits_rows && descale.block[3] >= columns) continue;
+    return Decline{"fp8", fmt::format("{} changes within the block of {} for which the kernel takes one descale",
+                                      name_of(port), name_of(operand))};
+  }
+  return {};
 }
 
 Decline decline_type(const Problem& problem, Port port, std::string_view expected) {

@@ -16,8 +16,9 @@ using Refusal = std::optional<Decline>;
 inline constexpr int64_t kMaxInt = std::numeric_limits<int32_t>::max();
 
 // Features that are not refused as such, though the band and the heads that they lead to may be.
-inline constexpr Features kCommonFeatures{Feature::Gqa,    Feature::Causal,      Feature::RightBound,
-                                          Feature::Window, Feature::BottomRight, Feature::ScaleTensor};
+inline constexpr Features kCommonFeatures{Feature::Gqa,     Feature::Causal,      Feature::RightBound,
+                                          Feature::Window,  Feature::BottomRight, Feature::ScaleTensor,
+                                          Feature::CuSeqLen};
 
 Refusal check_features(const Problem& problem, Features allowed);
 Refusal check_type(const Problem& problem, std::span<const Port> ports, DataType type);
@@ -26,6 +27,11 @@ Refusal check_sizes(const Problem& problem);
 Refusal check_columns(const Problem& problem, std::span<const Port> ports);
 // For a stride that the kernel has no argument for. One that no address depends on always passes.
 Refusal check_stride(const Problem& problem, Port port, int axis, int64_t expected);
+// For a launcher that has no argument for it. Either neighbouring float may stand for `fixed`.
+Refusal check_scale(const Problem& problem, double fixed, std::string_view spelt);
+// Each operand has a descale of this type that at least `rows` by `columns` of its elements share.
+Refusal check_descales(const Problem& problem, std::span<const Port> operands, DataType type, int64_t rows,
+                       int64_t columns);
 
 Decline decline_type(const Problem& problem, Port port, std::string_view expected);
 Decline decline_16_bit(const Problem& problem);  // Q is neither bf16 nor fp16

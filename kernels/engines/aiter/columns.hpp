@@ -18,6 +18,17 @@ inline std::optional<DataType> type_column(const TableRow& row, const std::strin
   return std::nullopt;
 }
 
+// Likewise, with the types of a byte.
+inline std::optional<DataType> cache_type_column(const TableRow& row, const std::string& column, DataType fp8) {
+  if (row.text(column) == "fp8") return fp8;
+  return row.text(column) == "int8" ? DataType::Int8 : type_column(row, column);
+}
+
+// 0 in a table that is older than the column.
+inline int optional_column(const TableRow& row, const std::string& column) {
+  return row.has(column) ? row.number(column) : 0;
+}
+
 template <class Enum>
 Enum enum_column(const TableRow& row, const std::string& column, Enum last) {
   const int value = row.number(column);

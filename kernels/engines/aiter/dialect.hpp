@@ -16,11 +16,12 @@ struct Dialect {
   // Backward kernels of its own for Dv = 128, which hold 256 keys and leave dQ to be shuffled. Its other backward
   // kernels are those of gfx942, assembled again.
   bool has_own_backward = false;
+  bool has_wide_latent_kernels = false;  // persistent ones that take any count of heads and queries
 };
 
 inline constexpr std::array kDialects{
     Dialect{Arch::Gfx942, true, true, true, false},
-    Dialect{Arch::Gfx950, false, false, false, true},
+    Dialect{Arch::Gfx950, false, false, false, true, true},
 };
 
 // Null for an architecture whose tables go with other launch rules.

@@ -14,6 +14,9 @@ namespace attest::aiter {
 inline const std::string kForwardFolder = "fmha_v3_fwd";
 inline const std::string kBackwardFolder = "fmha_v3_bwd";
 inline const std::string kPagedFolder = "pa";
+inline const std::string kLatentFolder = "mla";
+inline const std::string kLatentV4Folder = "mla_v4";
+inline const std::string kForwardV4Folder = "fmha_v4_fwd";
 
 class Family {
  public:
@@ -37,5 +40,8 @@ class Family {
 std::unique_ptr<Family> open_forward(const Tree& tree);
 std::unique_ptr<Family> open_backward(const Tree& tree);
 std::unique_ptr<Family> open_paged(const Tree& tree);
+std::unique_ptr<Family> open_latent(const Tree& tree);
+std::unique_ptr<Family> open_latent_v4(const Tree& tree);
+std::unique_ptr<Family> open_forward_v4(const Tree& tree);
 
 }  // namespace attest::aiter

@@ -147,7 +147,8 @@ class Forward final : public Family {
     return Numerics{.weights = found->type,
                     .rounding = rounding_of(found->conversion),
                     .flushes_subnormals = true,
-                    .exp_error = found->qk_dim == 256 && found->type == fp8_ ? kLinearExpError : 0};
+                    .exp_error = found->qk_dim == 256 && found->type == fp8_ ? kLinearExpError : 0,
+                    .weight_scale = found->type == fp8_ ? WeightScale::Score : WeightScale::Unknown};
   }
 
   Plan plan(const Problem& problem, const TensorData* /*data*/, const Sample& sample) const override {

@@ -4,13 +4,11 @@
 #include <cstdint>
 
 #include "attest/kernels/engines/aiter/tree.hpp"
+#include "attest/kernels/engines/aiter/work.hpp"
 
 namespace attest::aiter {
 
 inline constexpr int64_t kPagedHeadSize = 128;
-
-// The kernels see Q and O as [tokens, heads, 128]. This is the distance between two tokens, in elements.
-int64_t token_stride(const Problem& problem, Port port);
 
 // The pages of the packed K and V caches.
 int64_t cache_pages(const Problem& problem);
@@ -23,5 +21,11 @@ struct CacheStrides {
 CacheStrides cache_strides(const Problem& problem);
 
 Plan plan_paged(const Problem& problem, const Kernel& kernel, const TensorData* data, const Sample& sample);
+
+// Whether each descale of the cache covers at least a page.
+bool has_page_descales(const Problem& problem);
+WorkList paged_work(const Problem& problem, int64_t workgroups);
+Plan plan_persistent_paged(const Problem& problem, const Kernel& kernel, const WorkList& work, const TensorData* data,
+                           const Sample& sample);
 
 }  // namespace attest::aiter

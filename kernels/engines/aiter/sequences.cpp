@@ -79,12 +79,6 @@ Decline decline_mode(const Problem& problem) {
                                 problem.qk_dim, problem.v_dim)};
 }
 
-std::vector<int64_t> cumulative(const std::vector<int64_t>& lengths) {
-  std::vector<int64_t> totals(lengths.size() + 1);
-  std::partial_sum(lengths.begin(), lengths.end(), totals.begin() + 1);
-  return totals;
-}
-
 std::set<std::pair<int64_t, int64_t>> sampled_heads(const Problem& problem, const Sample& sample) {
   std::set<std::pair<int64_t, int64_t>> heads;
   for (const RowRange& range : sample) heads.emplace(range.batch, range.head);
@@ -92,6 +86,16 @@ std::set<std::pair<int64_t, int64_t>> sampled_heads(const Problem& problem, cons
     for (int64_t head = 0; head < problem.q_heads; ++head) heads.emplace(batch, head);
   }
   return heads;
+}
+
+std::set<std::pair<int64_t, int64_t>> sampled_kv_heads(const Problem& problem, const Sample& sample) {
+  std::set<std::pair<int64_t, int64_t>> heads;
+  for (const auto& [batch, head] : sampled_heads(problem, sample)) heads.emplace(batch, problem.k_head_of(head));
+  return heads;
+}
+
+const SparseBuffer& scratch_named(const Plan& plan, std::string_view name) {
+  return std::ranges::find(plan.scratch, name, &Scratch::name)->bytes;
 }
 
 bool has_rows(const std::vector<int64_t>& lengths) { return std::ranges::max(lengths) > 0; }
@@ -120,7 +124,7 @@ BufferId add_int_table(Plan& plan, const std::string& name, std::span<const int6
 SideTables add_side_tables(Plan& plan, const Problem& problem, Port port) {
   if (!is_grouped(problem)) return {};
   const std::vector<int64_t>& lengths = port == Port::Q ? problem.queries : problem.keys;
-  return {add_int_table(plan, fmt::format("cu_seqlen_{}", name_of(port)), cumulative(lengths)),
+  return {add_int_table(plan, fmt::format("cu_seqlen_{}", name_of(port)), running_sums(lengths)),
           add_int_table(plan, fmt::format("seqstart_{}", name_of(port)), sequence_starts(problem.layout(port)))};
 }
 

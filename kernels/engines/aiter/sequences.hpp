@@ -28,12 +28,13 @@ Refusal check_sides(const Problem& problem, std::span<const Port> query_side, st
 
 Decline decline_mode(const Problem& problem);
 
-// 0, then the running totals.
-std::vector<int64_t> cumulative(const std::vector<int64_t>& lengths);
-
 // Pairs of batch and query head; all of them for an empty sample.
 std::set<std::pair<int64_t, int64_t>> sampled_heads(const Problem& problem, const Sample& sample);
 
+// The same with heads of K.
+std::set<std::pair<int64_t, int64_t>> sampled_kv_heads(const Problem& problem, const Sample& sample);
+
+const SparseBuffer& scratch_named(const Plan& plan, std::string_view name);
 BufferId add_scratch(Plan& plan, Scratch scratch);
 BufferId add_int_table(Plan& plan, const std::string& name, std::span<const int64_t> values);
 

@@ -69,12 +69,29 @@ Launch Kernel::launch(const Dim3& grid, uint32_t threads) const {
   return {.code = code(), .symbol = symbol_, .grid = grid, .block = {threads, 1, 1}};
 }
 
+bool Kernel::has_literal(float value) const {
+  const auto bytes = std::bit_cast<std::array<char, sizeof(float)>>(value);
+  const std::string& image = code()->image;
+  size_t at = image.find(bytes.data(), 0, bytes.size());
+  while (at != std::string::npos && at % bytes.size() != 0) at = image.find(bytes.data(), at + 1, bytes.size());
+  return at != std::string::npos;
+}
+
 Tree::Tree(fs::path dir, std::string arch) : dir_(std::move(dir)), arch_(std::move(arch)) {
   if (!is_folder(dir_)) throw InputError(fmt::format("{}: no such folder; name AITER's hsa folder", dir_.string()));
-  if (std::ranges::none_of(kDialects,
-                           [&](const Dialect& each) { return is_folder(dir_ / architecture(each.arch).name); })) {
+  if (std::ranges::none_of(
+          kDialects, [&](const Dialect& each) { return is_folder(dir_ / attest::architecture(each.arch).name); })) {
     throw InputError(fmt::format("{}: holds neither gfx942/ nor gfx950/; name AITER's hsa folder", dir_.string()));
   }
+}
+
+std::vector<TableRow> Tree::table_with(const std::string& folder, const std::string& file,
+                                       std::initializer_list<const char*> columns) const {
+  const fs::path path = dir_ / arch_ / folder / file;
+  if (!fs::exists(path)) return {};
+  const std::vector<TableRow> rows = read_table(path);
+  const auto has = [&](const char* column) { return rows.front().has(column); };
+  return !rows.empty() && std::ranges::all_of(columns, has) ? table(folder, file) : std::vector<TableRow>();
 }
 
 std::vector<TableRow> Tree::table(const std::string& folder, const std::string& file) const {

@@ -33,6 +33,7 @@ class Kernel {
   const std::string& name() const { return name_; }
   const std::string& symbol() const { return symbol_; }
   RoutedKernel routed() const { return {name_, code()->hash}; }
+  bool has_literal(float value) const;
   Launch launch(const Dim3& grid, uint32_t threads) const;  // without arguments
 
  private:
@@ -51,10 +52,14 @@ class Tree {
 
   const std::filesystem::path& dir() const { return dir_; }
   const std::string& arch() const { return arch_; }
+  const Architecture& architecture() const { return attest::architecture(dialect().arch); }
   const Dialect& dialect() const { return *find_dialect(arch_); }  // only where there is one
 
   // Folders are relative to the architecture's. A folder that does not exist has no rows and no code objects.
   std::vector<TableRow> table(const std::string& folder, const std::string& file) const;
+  // Empty if the table is absent or lacks one of these, as in older releases, whose launchers attest has no copy of.
+  std::vector<TableRow> table_with(const std::string& folder, const std::string& file,
+                                   std::initializer_list<const char*> columns) const;
   std::vector<std::string> code_objects(const std::string& folder) const;
   std::string name_of(const std::string& folder, const TableRow& row) const;
   std::shared_ptr<const Kernel> kernel(const std::string& folder, const TableRow& row) const;

@@ -13,7 +13,7 @@ constexpr Features kCommon{Padded, RaggedQ,     RaggedKv, Gqa,         UnequalKv
                            Window, BottomRight, Bias,     ScaleTensor, Alibi,          Sink};
 constexpr Features kFp8{Descale, ScaleS, ScaleO, Amax};
 // The stream of seeded dropout is not the contract's (rule 13).
-constexpr Features kNever{Softcap, DropoutMask, DropoutPhilox, RngDump};
+constexpr Features kNever{Softcap, DropoutMask, DropoutPhilox, RngDump, BlockDescale, View, FirstKeys, CuSeqLen};
 
 std::optional<Decline> check_features(const Problem& problem) {
   const Features used = features_of(problem);

@@ -25,6 +25,7 @@ Json tensor_json(const Problem& problem, Port port) {
                {"strides", tensor.strides},
                {"alignment", tensor.alignment},
                {"bytes", layout.bytes()}};
+  if (tensor.alias) json["start"] = layout.start;
   if (layout.storage == Storage::Ragged) json["origins"] = layout.origins;
   if (layout.storage == Storage::Paged) json["pages"] = layout.pages;
   return json;
@@ -53,6 +54,7 @@ Json problem_json(const Problem& problem) {
           {"keys", problem.keys},
           {"left_bound", or_null(problem.band.left)},
           {"right_bound", or_null(problem.band.right)},
+          {"first_keys", problem.band.first_keys},
           {"bottom_right", problem.band.diagonal == Diagonal::BottomRight},
           {"scale", problem.scale},
           {"softcap", or_null(problem.attributes().softcap)},

@@ -13,9 +13,10 @@ int64_t in_bytes(int64_t elements, DataType type) {
 }
 
 hip::Format device_format(DataType type) {
-  if (!is_float(type)) return {.bytes = size_of(type)};
+  if (!is_float(type)) return {size_of(type), type == DataType::E8M0 ? hip::Kind::PowerOfTwo : hip::Kind::Int8};
   const FloatFormat& format = format_of(type);
   return {.bytes = size_of(type),
+          .sign_bit = 1U << std::min(format.exponent_bits + format.mantissa_bits, 31),
           .mantissa_bits = format.mantissa_bits,
           .bias = format.bias,
           .largest_code = static_cast<uint32_t>(encode(type, format.largest())),
@@ -27,8 +28,9 @@ bool is_vectorisable(const Tensor& tensor, const Layout& layout) {
   constexpr int64_t kRun = 8;
   // Ragged origins are whole rows, and the layout has no batch stride for them.
   const auto whole_runs = [](int64_t elements) { return elements % kRun == 0; };
-  return size_of(layout.type) == 2 && tensor.alignment % (2 * kRun) == 0 && layout.strides[3] == 1 &&
-         whole_runs(layout.shape[3]) && std::all_of(layout.strides.begin(), layout.strides.end() - 1, whole_runs);
+  return size_of(layout.type) == 2 && whole_runs(layout.start) && tensor.alignment % (2 * kRun) == 0 &&
+         layout.strides[3] == 1 && whole_runs(layout.shape[3]) &&
+         std::all_of(layout.strides.begin(), layout.strides.end() - 1, whole_runs);
 }
 
 int bound_of(const std::optional<int64_t>& bound) {
@@ -68,28 +70,39 @@ void Binder::bind(hip::Tensor& field, Port port) {
            .row_stride = in_bytes(strides[2], tensor.type),
            .column_stride = in_bytes(strides[3], tensor.type),
            .format = device_format(tensor.type)};
-  point(field.data, BufferId::tensor(tensor.uid));
+  const Layout& layout = problem_.layout(port);
+  point(field.data, BufferId::tensor(layout.uid), in_bytes(layout.start, tensor.type));
   if (tensor.ragged_offset) bind(field.offsets, *tensor.ragged_offset);
 }
 
 void Binder::bind(hip::Factor& field, Port port, double otherwise) {
-  bind(field.tensor, port);
+  const bool goes_by_blocks =
+      facts_of(port).elements == Elements::Descale && problem_.has_block_descale(*facts_of(port).serves);
+  if (!goes_by_blocks) bind(field.tensor, port);
   field.otherwise = otherwise;
 }
 
 void Binder::bind(hip::Operand& field, Port port) {
   const Layout& layout = problem_.layout(port);
   bind(field.tensor, port);
-  if (const auto table = page_table_of(problem_.graph(), port)) bind(field.page_table, *table);
+  if (const auto table = problem_.graph().page_table_of(port)) bind(field.page_table, *table);
   field.page_size = static_cast<uint32_t>(layout.page_size);
   field.group = static_cast<uint32_t>(problem_.q_heads / layout.shape[1]);
   field.columns = static_cast<int>(layout.shape[3]);
-  field.vectorised = is_vectorisable(problem_.tensor(port), layout);
+  field.vectorised = is_vectorisable(*problem_.graph().find(layout.uid), layout);
+  if (facts_of(port).elements != Elements::Operand || !problem_.has_block_descale(port)) return;
+  const Layout& descale = problem_.layout(descale_of(port));
+  bind(field.descale, descale_of(port));
+  field.block_heads = bound_of(descale.block[1]);
+  field.block_rows = bound_of(descale.block[2]);
+  field.block_columns = bound_of(descale.block[3]);
+  field.has_paged_descale = descale.storage == Storage::Paged;
 }
 
 void Binder::bind(hip::Mask& field, BufferId lengths) {
   const Band& band = problem_.band;
-  field = {0, bound_of(band.left), bound_of(band.right), band.diagonal == Diagonal::BottomRight};
+  field = {0, bound_of(band.first_keys > 0 ? std::nullopt : band.left), bound_of(band.right),
+           band.diagonal == Diagonal::BottomRight};
   point(field.lengths, lengths);
 }
 
@@ -113,6 +126,8 @@ void Binder::bind(hip::Scores& field, BufferId lengths) {
   bind(field.k, Port::K);
   bind(field.mask, lengths);
   bind(field.scale, Port::Scale, problem_.scale);
+  field.first_keys = bound_of(problem_.band.first_keys);
+  field.left_bound = bound_of(problem_.band.left);
   bind(field.descale_q, Port::DescaleQ);
   bind(field.descale_k, Port::DescaleK);
   bind(field.bias, Port::Bias);

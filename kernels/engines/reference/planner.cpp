@@ -35,8 +35,9 @@ SparseBuffer table_of_lengths(const Problem& problem) {
   return bytes;
 }
 
-// The narrowest type that holds every operand exactly. Both 16-bit formats hold all of fp8.
+// The narrowest type that holds every operand exactly. Both 16-bit formats hold every type of a byte.
 DataType tile_type_for(const Problem& problem) {
+  if (features_of(problem).has(Feature::BlockDescale)) return DataType::Double;
   std::set<DataType> types;
   for (const Port port : {Port::Q, Port::K, Port::V, Port::DO}) {
     if (problem.has(port) && size_of(problem.layout(port).type) > 1) types.insert(problem.layout(port).type);

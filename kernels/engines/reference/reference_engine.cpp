@@ -30,7 +30,7 @@ KernelProfile profile_of(Direction direction) {
     profile.name = "reference/backward";
     profile.required = {Backward};
     profile.optional = Features::all().without(
-        {Backward, Paged, PackedTable, Stats, MaxSumExp, BlockMask, Descale, ScaleS, ScaleO, Amax});
+        {Backward, Paged, PackedTable, Stats, MaxSumExp, BlockMask, Descale, BlockDescale, ScaleS, ScaleO, Amax});
   }
   return profile;
 }

@@ -45,6 +45,24 @@ TEST(ExecutorWaits, LdsFinishesInOrderAndScalarLoadsInAny) {
   });
 }
 
+TEST(ExecutorWaits, AProductThatComesBeforeAnLdsLoadCanArriveGetsTheOldValue) {
+  const auto run = [](const std::string& between) {
+    Bench bench;
+    const std::string body =
+        "v_mov_b32 v1, 1.0; v_mov_b32 v2, 2.0; v_mov_b32 v3, 1.0; ds_write_b32 v41, v2; s_waitcnt 0;"
+        "ds_read_b32 v1, v41;" +
+        between +
+        "; v_mfma_f32_16x16x4_f32 v[4:7], v1, v3, 0; s_waitcnt 0; s_nop 15; v_mov_b32 v5, v1; s_nop 1;"
+        "global_store_dwordx2 v41, v[4:5], s[22:23]";
+    const std::string found = summary(bench.run(assemble(Arch::Gfx942, {body})));
+    return std::tuple(found, std::bit_cast<float>(dword_at(bench.out, 0)),
+                      std::bit_cast<float>(dword_at(bench.out, 4)));
+  };
+  EXPECT_EQ(run("s_nop 0"), std::tuple(kFail, 4, 2));
+  EXPECT_EQ(run("s_waitcnt lgkmcnt(0)"), std::tuple("", 8, 2));
+  EXPECT_EQ(run(times(20, "s_nop 0") + "s_nop 0"), std::tuple(kHazard, 8, 2));
+}
+
 TEST(ExecutorWaits, OverwritingAPendingRegisterIsAHazard) {
   const std::string load = "global_load_dword v1, v[42:43], off;";
   check({

@@ -41,19 +41,32 @@ def visible_pairs(case, arrays, batch):
     if right >= 0:
         visible = visible.tril(diagonal + right)
     if case["left"] >= 0:
-        visible = visible.triu(diagonal - case["left"] + 1)
+        visible = visible.triu(diagonal - case["left"] + 1) | (visible & (torch.arange(keys) < case["first_keys"]))
     if "block_mask" in arrays:
         bits = (arrays["block_mask"][batch].long().unsqueeze(-1) >> torch.arange(8) & 1).flatten(-2).bool()
         visible &= bits.repeat_interleave(128, 1).repeat_interleave(128, 2)[:, :queries, :keys]
     return visible
 
 
+def descaled(case, arrays, name):
+    values, descales = arrays[name], arrays.get(f"descale_{name}")
+    if descales is None:
+        return values
+    descales = descales.repeat_interleave(values.shape[1] // descales.shape[1], 1)
+    for axis in (2, 3):
+        size, count = values.shape[axis], descales.shape[axis]
+        length = next(2**power for power in range(32) if 2**power * count >= size)
+        length = case.get("block_rows", {}).get(f"descale_{name}", length) if axis == 2 else length
+        descales = descales.repeat_interleave(length, axis).narrow(axis, 0, size)
+    return values * descales
+
+
 def attend(case, arrays, batch):
     """O and Stats of one batch's live rows."""
     queries, keys = case["queries"][batch], case["keys"][batch]
     batches, heads, max_queries, _ = arrays["q"].shape
-    q = arrays["q"][batch, :, :queries]
-    k, v = (arrays[n][batch, :, :keys].repeat_interleave(heads // arrays[n].shape[1], 0) for n in "kv")
+    q = descaled(case, arrays, "q")[batch, :, :queries]
+    k, v = (descaled(case, arrays, n)[batch, :, :keys].repeat_interleave(heads // arrays[n].shape[1], 0) for n in "kv")
     scale = 1.0 if case["scale"] is None else case["scale"]
 
     def per_score(name):
@@ -108,13 +121,13 @@ def main(dumper, wanted_cases):
     compared = collections.Counter()
     with subprocess.Popen([dumper, wanted_cases], stdout=subprocess.PIPE) as process:
         for seed, (case, arrays) in enumerate(read_cases(process.stdout)):
-            compared["cases"] += 1
+            compared.update(["cases", *{"descale_k", "cu_seq_len_q"} & arrays.keys()])
             for name, ours, theirs in pairs_to_compare(case, arrays):
                 compared[name] += 1
                 assert torch.allclose(ours, theirs, TOLERANCE, TOLERANCE), f"seed {seed}, {name}: {ours - theirs}"
     assert process.returncode == 0
     assert compared["cases"] == int(wanted_cases)
-    assert all(compared[name] for name in ("o", "stats", *GRADIENTS.values())), compared
+    assert all(compared[name] for name in ("o", "stats", "descale_k", "cu_seq_len_q", *GRADIENTS.values())), compared
     print(f"agree with PyTorch {torch.__version__} within {TOLERANCE}: {dict(compared)}")
 
 

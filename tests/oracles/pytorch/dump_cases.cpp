@@ -16,6 +16,7 @@ Blueprint draw(int seed) {
   const Sizes limits = seed % 10 < 2 ? Sizes{140, 300, 40} : Sizes{20, 30, 12};
   Blueprint blueprint =
       random_blueprint(random, seed % 2 == 0 ? Direction::Forward : Direction::Backward, limits, DataType::Double);
+  if (seed % 3 == 0) add_inference_features(random, blueprint);
   blueprint.bias_type = blueprint.sink_type = DataType::Double;
   // PyTorch has no such Philox stream, so it is given the mask.
   blueprint.features.set(Feature::RngDump, blueprint.features.has(Feature::DropoutPhilox));
@@ -40,6 +41,7 @@ Json describe(const Problem& problem, const Blueprint& blueprint) {
           {"right", asked.right_bound.value_or(-1)},
           {"causal", asked.causal_mask || asked.causal_mask_bottom_right},
           {"bottom_right", asked.causal_mask_bottom_right || asked.diagonal_alignment == Diagonal::BottomRight},
+          {"first_keys", asked.sink_size.value_or(0)},
           {"alibi", asked.alibi_mask}};
 }
 
@@ -70,6 +72,10 @@ void dump(int seed) {
     if (!run.problem.has(port) || port == Port::PageTableK || port == Port::PageTableV) continue;
     header["arrays"].push_back({name_of(port), run.problem.layout(port).shape});
     append_array(run, expected, port, values);
+    // A page's own blocks need not be powers of two, so their length cannot be told from the shapes.
+    if (facts_of(port).elements == Elements::Descale && run.problem.layout(port).storage == Storage::Paged) {
+      header["block_rows"][name_of(port)] = run.problem.layout(port).block[2];
+    }
   }
   std::puts(header.dump().c_str());
   std::fwrite(values.data(), sizeof(double), values.size(), stdout);

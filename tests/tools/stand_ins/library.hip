@@ -29,6 +29,8 @@ __global__ void attend(Tensor q, Tensor k, Tensor v, Tensor o, int keys, int col
   if (column >= columns + (fault == kExtraColumn)) return;
   float most = -INFINITY, sum = 0, result = 0;
   for (int key = 0; key < keys + (fault == kExtraKey); ++key) {
+// An FMA would take the maximum from an unrounded score, which overflows if that is huge.
+#pragma clang fp contract(off)
     float score = 0;
     for (int at = 0; at < columns; ++at) score += query[at] * row_of(k, key, fault)[at];
     const float newest = fmaxf(most, score * scale), kept = expf(most - newest), weight = expf(score * scale - newest);

@@ -20,6 +20,7 @@ class Tensor:
     bytes: int
     origins: Sequence[int] = ()  # ragged: each batch's first element
     pages: Sequence[Sequence[int]] = ()  # paged: the pages that each batch uses
+    start: int = 0  # of a view, in elements; `uid` and `bytes` are then those of the tensor that it lies in
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Problem:
     options: Mapping[str, str]  # those that the case sets
     graph: Mapping[str, Any]  # hipDNN's JSON
     dropout_probability: float | None = None
+    first_keys: int = 0  # that the left bound does not hide
 
     @staticmethod
     def from_request(request: Mapping[str, Any]) -> Problem:

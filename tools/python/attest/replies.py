@@ -63,6 +63,13 @@ class Numerics:
     partial_dkv: str | None = None
     flushes_subnormals: bool = False
     exp_error: float = 0.0
+    scores: str | None = None
+    partial_o: str | None = None
+    running_dkv: str | None = None
+    quantised_query: str | None = None
+    weight_scale: Literal["unknown", "score", "tile"] = "unknown"
+    quantised_top: float | None = None
+    weight_floor: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ class AiterEngine : public testing::Test {
                {"window", "bf16,128,128,3,1,1,1,0,1,16,192"},
                {"a16", "bf16,128,128,1,0,0,0,0,1,16,192"}});
     add_table("gfx950/pa/pa_asm.csv", "qType,kvType,Gqa,Mtp,Msk,blkSz",
-              {{"decode", "bf16,bf16,8,0,0,16"}, {"mtp", "bf16,bf16,8,1,1,16"}, {"int8", "bf16,int8,8,0,0,16"}});
+              {{"decode", "bf16,bf16,8,0,0,16"}, {"mtp", "bf16,bf16,8,1,1,16"}, {"int4", "bf16,int4,8,0,0,16"}});
   }
   ~AiterEngine() override { fs::remove_all(checkout_); }
 
@@ -299,7 +299,7 @@ TEST_F(AiterEngine, GivesEachCodeObjectAProfileOrAReason) {
   write_file(dir_ / "gfx950/mla/latent.co", "");
   std::vector<std::string> names;
   for (const auto& [name, reason] : open_aiter_engine(dir_, "gfx950")->left_out()) names.push_back(name);
-  EXPECT_EQ(names, (std::vector<std::string>{"gfx950/mla/latent.co", "gfx950/pa/int8.co", "gfx950/pa/stray.co"}));
+  EXPECT_EQ(names, (std::vector<std::string>{"gfx950/mla/latent.co", "gfx950/pa/int4.co", "gfx950/pa/stray.co"}));
   const auto engine = open_aiter_engine(dir_, "gfx942");
   EXPECT_EQ(engine->profiles().size(), 10U);
   ASSERT_EQ(engine->left_out().size(), 1U);
@@ -362,12 +362,12 @@ TEST_F(AiterEngine, ListsTheAttentionFilesThatNoRouteShows) {
                                              "codegen.py", "gfx942/fmha_v3_fwd/MI300/rtna.co",
                                              "gfx942/fmha_v3_fwd/MI300/rtz.co", "gfx942/fmha_v3_fwd/MI308/rtna.co",
                                              "gfx942/fmha_v3_fwd/MI308/rtz.co", "gfx942/fmha_v3_fwd/fmha_fwd.csv",
-                                             "gfx950/fmha_v4_fwd/v4.co", "gfx950/mla/latent.co", "gfx950/pa/int8.co",
+                                             "gfx950/fmha_v4_fwd/v4.co", "gfx950/mla/latent.co", "gfx950/pa/int4.co",
                                              "gfx950/pa/stray.co", "gfx950/pa_old.co"}));
 }
 
 TEST_F(AiterEngine, AnUnreachedFileChangesWithItsBytesAndItsRowsAlone) {
-  add_table("gfx950/mla/mla_asm.csv", "Gqa", {{"latent", "16"}});
+  add_table("gfx950/sage/sage.csv", "Gqa", {{"latent", "16"}});
   write_file(checkout_ / "csrc/mha_fwd.cu", "host");
   const auto changed_by = [&](const fs::path& file, const std::string& old_text, const std::string& new_text) {
     auto before = open_aiter_engine(dir_, "gfx950")->unreached_files();
@@ -378,14 +378,14 @@ TEST_F(AiterEngine, AnUnreachedFileChangesWithItsBytesAndItsRowsAlone) {
     }
     return names;
   };
-  EXPECT_EQ(changed_by("gfx950/mla/latent.co", "latent", "other"), "gfx950/mla/latent.co");
-  EXPECT_EQ(changed_by("gfx950/mla/mla_asm.csv", "16", "32"), "gfx950/mla/latent.co");
-  EXPECT_EQ(changed_by("gfx950/pa/pa_asm.csv", "int8,8", "int8,16"), "gfx950/pa/int8.co");
+  EXPECT_EQ(changed_by("gfx950/sage/latent.co", "latent", "other"), "gfx950/sage/latent.co");
+  EXPECT_EQ(changed_by("gfx950/sage/sage.csv", "16", "32"), "gfx950/sage/latent.co");
+  EXPECT_EQ(changed_by("gfx950/pa/pa_asm.csv", "int4,8", "int4,16"), "gfx950/pa/int4.co");
   EXPECT_EQ(changed_by("../csrc/mha_fwd.cu", "host", "other"), "../csrc/mha_fwd.cu");
-  EXPECT_EQ(changed_by("gfx950/mla/mla_asm.csv", "\n", " # a comment\r\n"), "");
+  EXPECT_EQ(changed_by("gfx950/sage/sage.csv", "\n", " # a comment\r\n"), "");
   EXPECT_EQ(changed_by("gfx942/fmha_v3_fwd/fmha_fwd.csv", "\n", "\n# a comment\n"), "");
   EXPECT_EQ(changed_by("gfx950/fmha_v3_fwd/plain.co", "plain", "other"), "");
-  EXPECT_EQ(changed_by("gfx950/mla/mla_asm.csv", "co_name", "file"), "gfx950/mla/latent.cogfx950/mla/mla_asm.csv");
+  EXPECT_EQ(changed_by("gfx950/sage/sage.csv", "co_name", "file"), "gfx950/sage/latent.cogfx950/sage/sage.csv");
 }
 
 TEST_F(AiterEngine, NamesWhatIsWrongWithATree) {

@@ -61,14 +61,17 @@ class ShippedTables : public testing::TestWithParam<std::string> {
       fs::copy(fs::absolute(shipped) / GetParam() / family, dir_ / GetParam() / family, fs::copy_options::recursive);
     }
     const auto engine = open_aiter_engine(dir_, GetParam());
-    for (const KernelProfile& profile : engine->profiles()) add_requests(profile, requests_);
+    // The launcher of quantised caches falls back by rules of its own.
+    std::vector<KernelProfile> profiles = engine->profiles();
+    std::erase_if(profiles, [](const KernelProfile& profile) { return !profile.encodings.empty(); });
+    for (const KernelProfile& profile : profiles) add_requests(profile, requests_);
     for (const Problem& request : requests_) {
       const Routing routing = engine->route(request);
       if (!std::holds_alternative<Route>(routing)) continue;
       for (const RoutedKernel& kernel : std::get<Route>(routing).kernels)
         users_[file_of(kernel.name)].push_back(&request);
     }
-    for (const KernelProfile& profile : engine->profiles()) EXPECT_TRUE(users_.contains(file_of(profile.name)));
+    for (const KernelProfile& profile : profiles) EXPECT_TRUE(users_.contains(file_of(profile.name)));
   }
   void TearDown() override { fs::remove_all(dir_); }
 

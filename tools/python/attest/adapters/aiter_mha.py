@@ -17,7 +17,8 @@ Options = Mapping[str, str]
 Window = tuple[int, int]
 
 CONVERSIONS = {"rtna": 1, "rtne": 0, "rtz": 2}  # how_v3_bf16_cvt
-PACKED_RUN = 8  # the elements of a paged cache that one load takes
+PRECISIONS = {"high": 1, "normal": 0, "ultra": 2}  # high_precision
+RUN_BYTES = 16  # of a paged cache, that one load takes
 
 
 def numerics(problem: Problem) -> Numerics:
@@ -26,8 +27,19 @@ def numerics(problem: Problem) -> Numerics:
     return Numerics(rounding="toward-zero", partial_dkv=partial, flushes_subnormals=True)
 
 
+def check(problem: Problem) -> None:
+    if problem.options.get("entry", "plain") != "plain":
+        raise Declined("option", f"entry={problem.options['entry']} needs launcher=attest")
+
+
 described = serves(
-    numerics=numerics, options=[Option("rounding", list(CONVERSIONS)), Option("atomics", ["auto", "a32", "a16"])]
+    numerics=numerics,
+    options=[
+        Option("rounding", list(CONVERSIONS)),
+        Option("atomics", ["auto", "a32", "a16"]),
+        Option("precision", list(PRECISIONS)),
+    ],
+    check=check,
 )
 
 
@@ -152,15 +164,16 @@ def gradients(result: Tensor, inputs: list[Tensor], dout: Tensor, options: Optio
 
 
 def packed_cache(cache: Tensor, strides: tuple[int, int], table: Tensor, lengths: Tensor, is_key: bool) -> Tensor:
-    """K as [pages, H, D/8, rows, 8] and V as [pages, H, rows/8, D, 8]. Unused pages are not written."""
+    """K as [pages, H, D/run, rows, run] and V as [pages, H, rows/run, D, run]. Unused pages are not written."""
     count, rows, heads, size = cache.shape
-    inner = (size // PACKED_RUN, rows, PACKED_RUN) if is_key else (rows // PACKED_RUN, size, PACKED_RUN)
-    shape, steps_between = (count, heads, *inner), (*strides, inner[1] * PACKED_RUN, PACKED_RUN, 1)
+    run = RUN_BYTES // cache.element_size()
+    inner = (size // run, rows, run) if is_key else (rows // run, size, run)
+    shape, steps_between = (count, heads, *inner), (*strides, inner[1] * run, run, 1)
     with steps.allocating_like("input"):
         packed = torch.empty_strided(shape, steps_between, dtype=cache.dtype, device=cache.device)
     for batch, length in () if steps.is_routing() else enumerate(lengths.tolist()):
         for page in table[batch, : (length + rows - 1) // rows].tolist():
-            runs = cache[page].unflatten(2 if is_key else 0, (-1, PACKED_RUN))
+            runs = cache[page].unflatten(2 if is_key else 0, (-1, run))
             packed[page] = runs.permute(1, 2, 0, 3) if is_key else runs.permute(2, 0, 3, 1)
     return packed
 
@@ -170,31 +183,52 @@ def cache_strides(k: Tensor) -> tuple[int, int]:
     _, rows, heads, size = k.shape
 
     def kept(stride: int, least: int) -> int:
-        return stride if stride >= least and stride % PACKED_RUN == 0 else least
+        return stride if stride >= least and stride * k.element_size() % RUN_BYTES == 0 else least
 
     head = kept(k.stride(2), rows * size) if k.stride(2) * heads <= k.stride(0) else rows * size
     return kept(k.stride(0), heads * head), head
 
 
+def packed_descales(descales: Tensor | None, k: Tensor, table: Tensor, lengths: Tensor) -> Tensor | None:
+    """As [pages, H, rows], from one for each row of the cache's pages."""
+    if descales is None:
+        return None
+    if descales.shape != (*k.shape[:3], 1) or descales.dtype != torch.float32:
+        raise Declined("fp8", "pa_fwd_asm takes an fp32 descale for each row of each page")
+    with steps.allocating_like("input"):
+        packed = torch.empty((k.shape[0], k.shape[2], k.shape[1]), device=k.device)
+    for batch, length in () if steps.is_routing() else enumerate(lengths.tolist()):
+        for page in table[batch, : (length + k.shape[1] - 1) // k.shape[1]].tolist():
+            packed[page] = descales[page, :, :, 0].T
+    return packed
+
+
 @described
 def paged(
     q: Tensor, k: Tensor, v: Tensor, out: Tensor, block_table: Tensor, seqlens_k: Tensor, cu_seqlens_q: Tensor,
-    max_seqlen_q: int, causal: bool, problem: Problem,
+    max_seqlen_q: int, causal: bool, problem: Problem, options: Options, k_descales: Tensor | None = None,
+    v_descales: Tensor | None = None,
 ) -> Any:  # fmt: skip
     if max_seqlen_q > 1 and not causal:
         raise Declined("mask", "pa_fwd_asm masks several queries causally")
     if max_seqlen_q <= 1 and min(problem.queries) < 1:
         raise Declined("seq_len_q", "with single queries, pa_fwd_asm takes one for every sequence")
-    if k.shape[1] % PACKED_RUN or k.shape[3] % PACKED_RUN or k.shape[3] != v.shape[3]:
+    is_quantised = k.element_size() == 1
+    if k.dtype != v.dtype or (k_descales is not None, v_descales is not None) != (is_quantised, is_quantised):
+        raise Declined("data_type", "pa_fwd_asm takes K and V of one type, with descales if that is of 8 bits")
+    run = RUN_BYTES // k.element_size()
+    if k.shape[1] % run or k.shape[3] % run or k.shape[3] != v.shape[3]:
         raise Declined("block_size", f"a page of {k.shape[1]} rows of {k.shape[3]} and {v.shape[3]} cannot be packed")
     # It takes only Q's stride between tokens, and checks no other.
     if not (q[0].is_contiguous() and out.is_contiguous() and block_table[0].is_contiguous()):
         raise Declined("layout", "pa_fwd_asm needs contiguous tokens of Q, rows of the table, and O")
     caches = (packed_cache(each, cache_strides(k), block_table, seqlens_k, each is k) for each in (k, v))
     tokens = cu_seqlens_q if max_seqlen_q > 1 else None
+    descales = (packed_descales(each, k, block_table, seqlens_k) for each in (k_descales, v_descales))
     return attention.pa_fwd_asm(
-        q, *caches, block_table, seqlens_k, block_table.stride(0), max_seqlen_q, out_=out, qo_indptr=tokens
-    )
+        q, *caches, block_table, seqlens_k, block_table.stride(0), max_seqlen_q, *descales, out, tokens,
+        PRECISIONS[options["precision"]],
+    )  # fmt: skip
 
 
 FUNCTIONS = [dense, varlen, dense_fp8, varlen_fp8, dense_backward, varlen_backward, paged]

@@ -32,9 +32,9 @@ def check(problem: Problem) -> None:
 
 
 def numerics(problem: Problem) -> Numerics:
-    """Each part of split keys is rounded to O's type, and so is their sum. Two roundings cost as one truncation."""
-    whole = Numerics(scaled_query=problem.tensors["q"].type, flushes_subnormals=True)
-    return replace(whole, rounding="toward-zero") if max(problem.keys) > library._SEQ_PARTITION_SIZE else whole
+    """Each part of split keys is rounded to O's type."""
+    kind, is_split = problem.tensors["q"].type, max(problem.keys) > library._SEQ_PARTITION_SIZE
+    return Numerics(scaled_query=kind, partial_o=kind if is_split else None, flushes_subnormals=True)
 
 
 @serves(profiles=[WHOLE, SPLIT, SPLIT_GROUPED], numerics=numerics, check=check, version=versions("Triton"))

@@ -34,11 +34,14 @@ FEATURES: Mapping[str, tuple[str, ...]] = {
     "alibi": ("alibi_slopes",),
     "sink": ("sinks",),
     "softcap": ("softcap",),
-    "descale": ("q_descale",),
+    "descale": ("q_descale", "k_descale", "k_descales"),
+    "block-descale": ("k_descales",),
+    "view": ("q",),
+    "first-keys": ("first_keys",),
     "dropout-philox": ("dropout_p",),
     "deterministic": ("deterministic",),
 }
-_BY_VALUE = ("padded", "causal", "right-bound", "window", "bottom-right")
+_BY_VALUE = ("padded", "causal", "right-bound", "window", "bottom-right", "cu-seq-len")
 _ROW_PORTS = {"q": "q", "k": "k", "v": "v", "out": "o", "dout": "do", "dq": "dq", "dk": "dk", "dv": "dv"}
 _SIDES = {"q": "q", "o": "q", "do": "q", "dq": "q", "stats": "q", "k": "k", "v": "k", "dk": "k", "dv": "k"}
 
@@ -86,10 +89,7 @@ class Call:
             is_short = min(self.tensors.lengths(side)) < (problem.max_queries if side == "q" else problem.max_keys)
             if is_short and tensors[side].storage != "ragged" and f"seqlens_{side}" not in self.parameters:
                 raise Declined("padding", f"some sequences of {side} are shorter than the tensor")
-        types = {tensors[port].type for port in _ROW_PORTS.values() if port in tensors and port != "o"}
-        output = "bfloat16" if tensors["q"].type.startswith("fp8") else tensors["q"].type
-        if len(types) > 1 or tensors["o"].type != output:
-            raise Declined("data_type", f"the tensors are {', '.join(sorted(types | {tensors['o'].type}))}")
+        self.check_types()
         if "scale" not in self.parameters and not math.isclose(problem.scale, problem.qk_dim**-0.5, rel_tol=2**-23):
             raise Declined("scale", f"the scale is {problem.scale}, not 1/sqrt(Dqk)")
         if "window" not in self.parameters and self.window != (masks.OPEN, 0 if self.is_causal else masks.OPEN):
@@ -103,6 +103,22 @@ class Call:
             tensors["v"].pages,
         ):
             raise Declined("page_table", "k and v must share one page size and one table")
+
+    def check_types(self) -> None:
+        """A function that takes the cache's descales by block also takes a cache of another type than Q."""
+        tensors = self.problem.tensors
+        apart = ("o", "k", "v") if "k_descales" in self.parameters else ("o",)
+        types = {tensors[port].type for port in _ROW_PORTS.values() if port in tensors and port not in apart}
+        output = "bfloat16" if tensors["q"].type.startswith(("fp8", "int8")) else tensors["q"].type
+        if len(types) > 1 or tensors["o"].type != output:
+            raise Declined("data_type", f"the tensors are {', '.join(sorted(types | {tensors['o'].type}))}")
+        for name in "qkv":
+            descale = tensors.get(f"descale_{name}")
+            if descale is None or f"{name}_descales" in self.parameters:
+                continue
+            is_per_head = descale.storage == "dense" and math.prod(descale.dims[2:]) == 1 and descale.type == "float"
+            if not is_per_head or f"{name}_descale" not in self.parameters:
+                raise Declined("fp8", f"the function has no parameter for such a descale_{name}")
 
     def is_square(self) -> bool:
         return list(self.problem.queries) == list(self.problem.keys)
@@ -214,6 +230,10 @@ VALUES: Mapping[str, Callable[[Call], Any]] = {
     "q_descale": lambda call: call.descale("descale_q"),
     "k_descale": lambda call: call.descale("descale_k"),
     "v_descale": lambda call: call.descale("descale_v"),
+    "q_descales": lambda call: call.optional("descale_q", 0, 2, 1, 3),
+    "k_descales": lambda call: call.optional("descale_k", 0, 2, 1, 3),
+    "v_descales": lambda call: call.optional("descale_v", 0, 2, 1, 3),
+    "first_keys": lambda call: call.problem.first_keys,
     "dropout_p": lambda call: float(call.problem.dropout_probability or 0),
     "deterministic": lambda call: call.has("deterministic"),
     "options": lambda call: call.options,

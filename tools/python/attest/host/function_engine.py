@@ -44,7 +44,7 @@ class Function:
         served = [feature for feature, names in FEATURES.items() if set(names) & self.parameters.keys()]
         needed = {name for name, each in self.parameters.items() if each.default is inspect.Parameter.empty}
         required = [feature for feature in _STORAGE if FEATURES[feature][0] in needed]
-        optional = [feature for feature in served if feature not in (*required, "dropout-philox")]
+        optional = [feature for feature in served if feature not in (*required, "dropout-philox", "block-descale")]
         types, sizes = self.serves.types, self.serves.head_sizes
         outputs = ["bfloat16"] if any(each.startswith("fp8") for each in types) else []
         return self.serves.profiles or [Profile("*", types, sizes, required, optional, outputs)]
@@ -78,6 +78,8 @@ class FunctionEngine(Engine):
         standin.ask("end")
 
     def reproducer(self, problem: Problem, request: Mapping[str, Any]) -> str:
+        if {"block-descale", "view", "first-keys"} & set(problem.features):
+            return ""  # a script's own reference knows none of these
         function, call = self.bind(problem)
         return script(function.function, call, function.numerics(problem), request)
 

@@ -21,6 +21,8 @@ DTYPES = {
     "fp8_e4m3_fnuz": torch.float8_e4m3fnuz,
     "fp8_e5m2": torch.float8_e5m2,
     "fp8_e5m2_fnuz": torch.float8_e5m2fnuz,
+    "fp8_e8m0": torch.float8_e8m0fnu,
+    "int8": torch.int8,
     "int32": torch.int32,
     "int64": torch.int64,
 }
@@ -53,7 +55,7 @@ class Tensors:
         memory = (ctypes.c_char * tensor.bytes).from_address(self.addresses[str(tensor.uid)])
         flat = torch.frombuffer(memory, dtype=DTYPES[tensor.type])
         flat.untyped_storage().on_gpu = True  # so that a library's .cuda() keeps it in its place
-        return flat.as_strided(shape, strides, origin)
+        return flat.as_strided(shape, strides, tensor.start + origin)
 
     def axes(self, port: str, order: Sequence[int]) -> torch.Tensor:
         """A dense or paged tensor with these of its four axes."""
