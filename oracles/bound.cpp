@@ -14,6 +14,9 @@ constexpr double kPartialKeys = 64;
 // The same for the query tiles of Numerics::running_dkv.
 constexpr double kRunningQueries = 32;
 
+// Backward, nothing normalises exp(s - Stats). If both may be off by this much, it may be 0, or overflow and give NaN.
+constexpr double kOverflowingError = 44;
+
 // How often a weight is rounded on its way into an output.
 int weight_roundings(const Problem& problem, Port port) {
   const bool quantised = problem.has(Port::ScaleS);
@@ -160,6 +163,7 @@ inline double Bound::before_output(const Element& element, const Row& row) const
     const double relative = rounded_weights(denominator) + summation(denominator, row);
     return row.score_error + lost - std::log1p(-std::min(relative, 1.0)) + kFinalSteps * accumulator_ * element.size;
   }
+  if (problem_.is_backward() && row.score_error > kOverflowingError) return INFINITY;
   const double cancelled = accumulator_ * element.cancellation;
   if (element.magnitude == 0 && cancelled == 0) return 0;
   const double weights = element.weight_cost.value_or(rounded_weights(element) + lost);

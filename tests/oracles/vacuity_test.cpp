@@ -32,6 +32,21 @@ TEST(Vacuity, ABoundThatAcceptsZerosJudgesNothingWhateverWasWritten) {
   expect_only_the_loose_one();
 }
 
+TEST(Vacuity, AGradientWhoseWeightsMayOverflowMayBeNan) {
+  for (const auto& [size, may_overflow] : {std::pair{1.0, false}, {1e7, true}}) {
+    Blueprint blueprint = plain_blueprint({2, 3, 8}, {Feature::Backward});
+    blueprint.recipes[Port::Q] = blueprint.recipes[Port::K] = Recipe::bell(size);
+    Prepared run(blueprint);
+    const Expected expected = run.fast();
+    run.store(expected);
+    const Layout& layout = run.problem.layout(Port::DQ);
+    write_row(layout, run.data.at(layout.uid), 0, 0, 0, std::vector<double>(8, NAN));
+    const Comparison comparison = compare_output(run.problem, Port::DQ, expected, kNumerics, run.data);
+    EXPECT_EQ(comparison.mismatches.empty(), may_overflow);
+    EXPECT_EQ(comparison.vacuous.empty(), !may_overflow);
+  }
+}
+
 TEST(Vacuity, ZerosNeverPassForAnOutputThatCountsAsJudged) {
   int passed = 0;
   for (int seed = 0; seed < case_count(300); ++seed) {
