@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
+include(tools/cmake/Toolchain.cmake)
 project(attest VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ATTEST_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
@@ -18,7 +19,14 @@ include(tools/cmake/Layers.cmake)
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+
+set(ATTEST_FMT fmt::fmt)
+if(SKBUILD)
+  # A wheel also runs where the C++ library is older than the compiler's.
+  add_link_options(-static-libstdc++ -static-libgcc)
+  set(ATTEST_FMT fmt::fmt-header-only)
+endif()
 
 add_subdirectory(reference)
 add_subdirectory(oracles)

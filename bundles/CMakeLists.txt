@@ -9,7 +9,7 @@ attest_compile_settings(attest-hdf5)
 target_include_directories(attest-hdf5 PRIVATE ${PROJECT_BINARY_DIR}/include/bundles)
 target_link_libraries(attest-hdf5 PRIVATE attest_reference HDF5::HDF5 ${ATTEST_LIBDEFLATE})
 set_target_properties(attest-hdf5 PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS attest-hdf5)
+install(TARGETS attest-hdf5 COMPONENT runtime)
 
 add_dependencies(attest_bundles attest-hdf5)
 set_property(SOURCE hdf5/file.cpp PROPERTY COMPILE_DEFINITIONS ATTEST_BUILT_WORKER="$<TARGET_FILE:attest-hdf5>")

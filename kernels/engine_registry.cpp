@@ -1,5 +1,5 @@
 // Turns an engine's name on the command line into the engine.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 

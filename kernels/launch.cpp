@@ -1,6 +1,6 @@
 #include "attest/kernels/launch.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace attest {
 

@@ -1,6 +1,6 @@
 #include "attest/kernels/source_lines.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

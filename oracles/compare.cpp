@@ -1,6 +1,6 @@
 #include "attest/oracles/compare.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -22,8 +22,9 @@ std::string others(int64_t count) { return count > 1 ? fmt::format(" ({} element
 class OutputJudge {
  public:
   OutputJudge(const Problem& problem, Port port, const Expected& expected, const Numerics& numerics,
-              const TensorData& data)
+              const TensorData& data, WrongElementVisitor visit = {})
       : port_(port),
+        visit_(std::move(visit)),
         layout_(problem.layout(port)),
         buffer_(data.at(layout_.uid)),
         expected_(expected.outputs.at(port)),
@@ -80,6 +81,7 @@ class OutputJudge {
 
   void note(Mismatch& worst, const Index4& at, double ratio) const {
     ++worst.count;
+    if (visit_) visit_(at, actual_[at[3]], tolerance_.wanted(at[3]));
     if (ratio <= worst.ratio) return;
     worst.ratio = ratio;
     worst.port = port_;
@@ -102,6 +104,7 @@ class OutputJudge {
   }
 
   Port port_;
+  WrongElementVisitor visit_;
   const Layout& layout_;
   const SparseBuffer& buffer_;
   const ExpectedTensor& expected_;
@@ -128,10 +131,16 @@ Mismatch describe_stray_writes(Port port, const Layout& layout, const SparseBuff
 
 }  // namespace
 
+Comparison compare_output(const Problem& problem, Port port, const Expected& expected, const Numerics& numerics,
+                          const TensorData& data, const WrongElementVisitor& visit) {
+  Comparison comparison;
+  OutputJudge(problem, port, expected, numerics, data, visit).judge(comparison);
+  return comparison;
+}
+
 bool passes(const Problem& problem, Port port, const Expected& expected, const Numerics& numerics,
             const TensorData& data) {
-  Comparison comparison;
-  OutputJudge(problem, port, expected, numerics, data).judge(comparison);
+  const Comparison comparison = compare_output(problem, port, expected, numerics, data);
   return comparison.mismatches.empty() && comparison.vacuous.empty();
 }
 

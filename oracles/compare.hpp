@@ -1,6 +1,7 @@
 // Judges a kernel's output bytes against the oracle (rules 31-34).
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,6 +36,12 @@ struct Comparison {
 
 // `data` holds the inputs and the outputs. Where V is only poison, O is not held to its range.
 Comparison compare(const Problem& problem, const Expected& expected, const Numerics& numerics, const TensorData& data);
+
+using WrongElementVisitor = std::function<void(const Index4& at, double actual, double expected)>;
+
+// The same for the elements of one output, with a visit to each that is wrong.
+Comparison compare_output(const Problem& problem, Port port, const Expected& expected, const Numerics& numerics,
+                          const TensorData& data, const WrongElementVisitor& visit = {});
 
 // Whether the elements of one output are right, by a bound that is not vacuous.
 bool passes(const Problem& problem, Port port, const Expected& expected, const Numerics& numerics,

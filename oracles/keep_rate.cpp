@@ -1,6 +1,6 @@
 #include "attest/oracles/keep_rate.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,7 @@
 #include "attest/oracles/missing_rounding.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -45,7 +46,7 @@ std::optional<std::string> missing_rounding(const Problem& problem, const Expect
       enough.push_back(fmt::format("{} ({})", each.declaration, each.meaning));
   }
   if (enough.empty()) return std::nullopt;
-  return fmt::format("it would pass if the route declared {}; declare only what the kernel does",
+  return fmt::format("it would pass if its numerics declared {}; declare only what the kernel does",
                      fmt::join(enough, ", or "));
 }
 

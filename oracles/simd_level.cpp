@@ -1,6 +1,6 @@
 #include "attest/oracles/simd_level.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <atomic>

@@ -1,6 +1,6 @@
 #include "attest/reference/band.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/reference/support/error.hpp"
 

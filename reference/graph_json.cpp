@@ -1,6 +1,7 @@
 #include "attest/reference/graph_json.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -60,7 +61,8 @@ std::string read_choice(const JsonField& field, std::initializer_list<std::strin
   const std::string name = field.string();
   const auto* found =
       std::ranges::find(choices, lower_case(name), [](std::string_view each) { return lower_case(each); });
-  if (found == choices.end()) field.fail(fmt::format("\"{}\" is not one of {}", name, fmt::join(choices, ", ")));
+  if (found == choices.end())
+    field.fail(fmt::format("\"{}\" is not one of {}", name, fmt::join(std::span(choices), ", ")));
   return std::string(*found);
 }
 

@@ -1,6 +1,7 @@
 #include "attest/reference/numerics_json.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,7 @@
 #include "attest/reference/shape_text.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,12 +1,13 @@
 #include "attest/reference/tensor_data.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
 #include "attest/reference/geometry.hpp"
 #include "attest/reference/support/error.hpp"
+#include "attest/reference/support/parallel.hpp"
 
 namespace attest {
 namespace {
@@ -189,12 +190,12 @@ TensorData materialize(const Problem& problem, const Sample& sample, int threads
   std::vector<TensorData::value_type*> buffers;
   for (auto& entry : data) buffers.push_back(&entry);
   const std::vector<Port> inputs = inputs_in_filling_order(problem);
-#pragma omp parallel for schedule(dynamic) num_threads(threads) if (threads > 1)
-  for (TensorData::value_type* buffer : buffers) {
+  const auto fill = [&](int64_t index) {
     for (const Port port : inputs) {
-      if (problem.layout(port).uid == buffer->first) fill_input(problem, port, sample, buffer->second);
+      if (problem.layout(port).uid == buffers[index]->first) fill_input(problem, port, sample, buffers[index]->second);
     }
-  }
+  };
+  run_tasks(std::ssize(buffers), threads, [&] { return fill; });
   return data;
 }
 

@@ -32,7 +32,8 @@ set_source_files_properties(kernels/executor/bench.cpp PROPERTIES
   COMPILE_DEFINITIONS ATTEST_DEVICE_COMPILER="${ATTEST_DEVICE_COMPILER}")
 set_property(SOURCE kernels/executor/wait_state_scan_test.cpp PROPERTY INCLUDE_DIRECTORIES
              ${PROJECT_BINARY_DIR}/kernels/attest_kernels_embedded)
-find_program(ATTEST_LLC llc-22 DOC "LLVM 22's llc, with which a test compares the wait-state table")
+find_program(ATTEST_LLC llc PATHS ${ATTEST_LLVM_PREFIX}/bin NO_DEFAULT_PATH
+             DOC "LLVM 22's llc, with which a test compares the wait-state table")
 if(ATTEST_LLC)
   set_property(SOURCE kernels/executor/wait_state_llc.cpp PROPERTY COMPILE_DEFINITIONS ATTEST_LLC="${ATTEST_LLC}")
 endif()

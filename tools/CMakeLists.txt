@@ -25,6 +25,9 @@ if(TARGET attest_hip_standin)
 endif()
 set_target_properties(attest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+add_subdirectory(python/native)
+set_property(SOURCE cli/judge.cpp PROPERTY COMPILE_DEFINITIONS ATTEST_BUILT_PYTHON="${Python_EXECUTABLE}")
+
 # The programs behind tools/bench. They are built with the tests, so that they keep compiling.
 if(ATTEST_BUILD_TESTS)
   add_executable(attest_stages benchmarks/stages.cpp)

@@ -1,6 +1,6 @@
 #include "attest/bundles/golden/bundle_layout.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <limits>

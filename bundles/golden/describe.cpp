@@ -1,6 +1,7 @@
 #include "attest/bundles/golden/describe.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "attest/bundles/golden/kernel_trial.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/bundles/golden/bundle.hpp"
 

@@ -1,6 +1,7 @@
 #include "attest/bundles/hdf5/dataset.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

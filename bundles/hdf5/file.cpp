@@ -1,6 +1,6 @@
 #include "attest/bundles/hdf5/file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <set>

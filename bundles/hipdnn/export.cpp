@@ -1,6 +1,6 @@
 #include "attest/bundles/hipdnn/export.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,6 @@
 #include "attest/bundles/hipdnn/integers.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

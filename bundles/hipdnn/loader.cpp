@@ -1,6 +1,6 @@
 #include "attest/bundles/hipdnn/loader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/bundles/hipdnn/meta.hpp"
 #include "attest/bundles/hipdnn/older_forms.hpp"

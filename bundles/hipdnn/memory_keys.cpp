@@ -1,6 +1,6 @@
 #include "attest/bundles/hipdnn/memory_keys.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

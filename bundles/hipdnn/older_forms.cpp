@@ -1,6 +1,6 @@
 #include "attest/bundles/hipdnn/older_forms.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/reference/support/error.hpp"
 

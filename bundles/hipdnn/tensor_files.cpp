@@ -1,6 +1,7 @@
 #include "attest/bundles/hipdnn/tensor_files.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cerrno>

@@ -1,6 +1,6 @@
 #include "attest/bundles/sources/case_source.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

@@ -1,6 +1,6 @@
 #include "attest/bundles/sources/misnamed.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <vector>

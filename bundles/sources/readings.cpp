@@ -1,6 +1,6 @@
 #include "attest/bundles/sources/readings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,7 @@
 #include "attest/bundles/sources/recipe_file.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

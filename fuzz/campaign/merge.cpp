@@ -1,6 +1,6 @@
 #include "attest/fuzz/campaign/merge.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "attest/fuzz/campaign/run_campaign.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 
 #include "attest/fuzz/campaign/campaign_json.hpp"

@@ -1,6 +1,6 @@
 #include "attest/fuzz/campaign/worker_pool.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "attest/fuzz/generator/draws.hpp"
+#include "attest/fuzz/generator/score_design.hpp"
 
 namespace attest::generator {
 namespace {
@@ -15,39 +16,6 @@ std::optional<float> draw_scale(Random& random, int64_t qk_dim) {
   if (choice < 0.96) return random.pick({0.01F, 0.05F, 0.125F, 0.3F, 1.0F, 2.0F});
   return choice < 0.98 ? 0.0F : static_cast<float>(-usual);
 }
-
-// Three significant bits, so that a case file reads well.
-double tidy(double value) {
-  return value == 0 ? 0 : std::ldexp(std::round(std::ldexp(value, 2 - std::ilogb(value))), std::ilogb(value) - 2);
-}
-
-class ScoreDesign {
- public:
-  explicit ScoreDesign(Blueprint& blueprint)
-      : blueprint_(blueprint),
-        scale_(blueprint.attributes.scale.value_or(1) != 0 ? blueprint.attributes.scale.value_or(1) : 1) {}
-
-  // Scores get about this standard deviation.
-  void spread(double deviation) {
-    const double per_input =
-        std::sqrt(deviation / (std::abs(scale_) * std::sqrt(static_cast<double>(blueprint_.qk_dim))));
-    blueprint_.recipes[Port::Q] = blueprint_.recipes[Port::K] = Recipe::bell(tidy(per_input));
-  }
-
-  // Adds `lead` to every row's scores, as a function of the key.
-  void add(LeadColumn lead) {
-    const double largest = std::abs(lead.base) + std::abs(lead.slope) * blueprint_.max_keys + std::abs(lead.spike);
-    const double query = tidy(std::min(std::sqrt(largest / std::abs(scale_)), largest_of(blueprint_.type) / 2));
-    const double unit = 1 / (query * scale_);
-    blueprint_.recipes[Port::Q].lead = {.base = query};
-    blueprint_.recipes[Port::K].lead = {tidy(lead.base * unit), tidy(lead.slope * unit), tidy(lead.spike * unit),
-                                        lead.spike_row};
-  }
-
- private:
-  Blueprint& blueprint_;
-  double scale_;
-};
 
 int64_t draw_key(Random& random, const Blueprint& blueprint) {
   const int64_t keys = blueprint.keys.empty() || random.chance(0.5) ? blueprint.max_keys : random.pick(blueprint.keys);

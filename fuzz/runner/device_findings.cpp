@@ -1,6 +1,7 @@
 #include "attest/fuzz/runner/device_findings.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

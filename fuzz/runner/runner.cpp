@@ -1,6 +1,7 @@
 #include "attest/fuzz/runner/runner.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

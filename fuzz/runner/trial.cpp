@@ -22,9 +22,6 @@
 namespace attest {
 namespace {
 
-// A weight in bf16 is off by this many times as much as one in fp32.
-constexpr double kMostRoundingRatio = 0x1p16;
-
 std::string_view describe(Schedule schedule) {
   constexpr auto kNames = std::to_array<std::string_view>({"fair", "ascending", "descending", "shuffled"});
   return kNames.at(static_cast<size_t>(schedule));

@@ -1,6 +1,7 @@
 #include "attest/fuzz/triage/cause.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <iterator>

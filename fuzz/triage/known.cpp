@@ -1,6 +1,7 @@
 #include "attest/fuzz/triage/known.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <nlohmann/json.hpp>

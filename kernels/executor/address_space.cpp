@@ -1,6 +1,6 @@
 #include "attest/kernels/executor/address_space.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

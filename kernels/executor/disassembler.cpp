@@ -1,6 +1,6 @@
 #include "attest/kernels/executor/disassembler.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <llvm-c/Disassembler.h>
 #include <llvm-c/Target.h>
 

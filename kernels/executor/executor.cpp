@@ -1,10 +1,7 @@
 #include "attest/kernels/executor/executor.hpp"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <atomic>
-#include <exception>
 #include <numeric>
 #include <tuple>
 
@@ -13,6 +10,7 @@
 #include "attest/kernels/executor/wait_states/diagnosis.hpp"
 #include "attest/kernels/executor/workgroup.hpp"
 #include "attest/reference/layout.hpp"
+#include "attest/reference/support/parallel.hpp"
 #include "attest/reference/support/random.hpp"
 
 namespace attest::executor {
@@ -92,21 +90,11 @@ uint64_t run_workgroups(std::span<Workgroup> workers, const WorkgroupOrder& work
       }
     }
   };
-  if (workers.size() == 1) {
-    work(workers[0]);
-    return stopped;
-  }
-  std::exception_ptr error;
-#pragma omp parallel num_threads(workers.size())
-  try {
-    work(workers[omp_get_thread_num()]);
-  } catch (...) {
+  const auto give_up = [&] {
     stopped = 0;
     if (races != nullptr) races->abandon();
-#pragma omp critical(attest_executor_error)
-    error = std::current_exception();
-  }
-  if (error) std::rethrow_exception(error);
+  };
+  run_team(static_cast<int>(workers.size()), [&](int member) { work(workers[member]); }, give_up);
   return stopped;
 }
 

@@ -1,6 +1,6 @@
 #include "attest/kernels/executor/global_memory.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

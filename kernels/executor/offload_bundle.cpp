@@ -1,6 +1,7 @@
 #include "attest/kernels/executor/offload_bundle.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Object/OffloadBundle.h>
 #include <llvm/Support/Endian.h>

@@ -1,6 +1,6 @@
 #include "attest/kernels/executor/waits.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

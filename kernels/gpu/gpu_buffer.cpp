@@ -1,6 +1,6 @@
 #include "attest/kernels/gpu/gpu_buffer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

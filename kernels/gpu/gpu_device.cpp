@@ -1,6 +1,6 @@
 #include "attest/kernels/gpu/gpu_device.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
-#include <fmt/core.h>
-#include <hip/hip_runtime_api.h>
+#include <fmt/format.h>
 
+#include "attest/kernels/gpu/hip_api.hpp"
 #include "attest/kernels/gpu/shared_library.hpp"
 
 #define HIP_CALL(name, ...) check(#name, ATTEST_FUNCTION_IN(library_, name)(__VA_ARGS__))
@@ -8,19 +8,21 @@
 namespace attest::gpu {
 namespace {
 
+using namespace hip;
 using Cause = DriverError::Cause;
 
-Cause cause_of(std::string_view call, hipError_t error) {
-  if (error == hipErrorOutOfMemory) return Cause::OutOfMemory;
-  if (error == hipErrorIllegalAddress) return Cause::BadAddress;
-  if (error == hipErrorLaunchTimeOut) return Cause::Hang;
-  if (error == hipErrorNotSupported) return Cause::Unavailable;
-  if (error == hipErrorLaunchFailure || call == "hipDeviceSynchronize") return Cause::Crash;
+Cause cause_of(std::string_view call, Error error) {
+  if (error == Error::OutOfMemory) return Cause::OutOfMemory;
+  if (error == Error::IllegalAddress) return Cause::BadAddress;
+  if (error == Error::LaunchTimeOut) return Cause::Hang;
+  if (error == Error::NotSupported) return Cause::Unavailable;
+  if (error == Error::LaunchFailure || call == "hipDeviceSynchronize") return Cause::Crash;
   return call == "hipModuleLaunchKernel" ? Cause::RefusedLaunch : Cause::Unavailable;
 }
 
 // NOLINTNEXTLINE(performance-no-int-to-ptr): a device address is never dereferenced here
 void* pointer(Address address) { return reinterpret_cast<void*>(address); }
+void* word(LaunchWord meaning) { return pointer(static_cast<Address>(meaning)); }
 
 // What the user has chosen comes before what happens to be installed. A bare name is looked for on $LD_LIBRARY_PATH.
 std::vector<std::string> library_names() {
@@ -40,58 +42,58 @@ class HipDriver : public Driver {
   }
 
   std::string arch() override {
-    hipDeviceProp_t properties{};
+    DeviceProperties properties{};
     HIP_CALL(hipGetDeviceProperties, &properties, 0);
-    const std::string name = properties.gcnArchName;  // such as gfx942:sramecc+:xnack-
+    const std::string name = properties.arch_name.data();  // such as gfx942:sramecc+:xnack-
     return name.substr(0, name.find(':'));
   }
 
   Address allocate(uint64_t bytes) override {
     void* memory = nullptr;
-    check("hipMalloc", library_.find<hipError_t(void**, size_t)>("hipMalloc")(&memory, bytes));
+    HIP_CALL(hipMalloc, &memory, bytes);
     return reinterpret_cast<Address>(memory);
   }
 
   void release(Address address) override { HIP_CALL(hipFree, pointer(address)); }
 
   void upload(Address target, std::span<const char> bytes) override {
-    HIP_CALL(hipMemcpy, pointer(target), bytes.data(), bytes.size(), hipMemcpyHostToDevice);
+    HIP_CALL(hipMemcpy, pointer(target), bytes.data(), bytes.size(), Copy::ToDevice);
   }
 
   void download(std::span<char> bytes, Address source) override {
-    HIP_CALL(hipMemcpy, bytes.data(), pointer(source), bytes.size(), hipMemcpyDeviceToHost);
+    HIP_CALL(hipMemcpy, bytes.data(), pointer(source), bytes.size(), Copy::ToHost);
   }
 
   void copy(Address target, Address source, uint64_t bytes) override {
-    HIP_CALL(hipMemcpy, pointer(target), pointer(source), bytes, hipMemcpyDeviceToDevice);
+    HIP_CALL(hipMemcpy, pointer(target), pointer(source), bytes, Copy::OnDevice);
   }
 
   void* load_module(const std::string& image) override {
-    hipModule_t module = nullptr;
+    void* module = nullptr;
     HIP_CALL(hipModuleLoadData, &module, image.data());
     return module;
   }
 
   void* find_function(void* module, const std::string& symbol) override {
-    hipFunction_t function = nullptr;
-    HIP_CALL(hipModuleGetFunction, &function, static_cast<hipModule_t>(module), symbol.c_str());
+    void* function = nullptr;
+    HIP_CALL(hipModuleGetFunction, &function, module, symbol.c_str());
     return function;
   }
 
   void launch(void* function, const LaunchShape& shape, std::span<char> arguments) override {
     size_t size = arguments.size();
-    void* extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, arguments.data(), HIP_LAUNCH_PARAM_BUFFER_SIZE, &size,
-                     HIP_LAUNCH_PARAM_END};
+    void* extra[] = {word(LaunchWord::Buffer), arguments.data(), word(LaunchWord::BufferSize), &size,
+                     word(LaunchWord::End)};
     const auto& [grid, block, lds_bytes] = shape;
-    HIP_CALL(hipModuleLaunchKernel, static_cast<hipFunction_t>(function), grid[0], grid[1], grid[2], block[0], block[1],
-             block[2], lds_bytes, nullptr, nullptr, extra);
+    HIP_CALL(hipModuleLaunchKernel, function, grid[0], grid[1], grid[2], block[0], block[1], block[2], lds_bytes,
+             nullptr, nullptr, extra);
   }
 
   void wait() override { HIP_CALL(hipDeviceSynchronize); }
 
  private:
-  void check(std::string_view call, hipError_t error) const {
-    if (error == hipSuccess) return;
+  void check(std::string_view call, Error error) const {
+    if (error == Error::Success) return;
     throw DriverError(cause_of(call, error),
                       fmt::format("{}: {}", call, ATTEST_FUNCTION_IN(library_, hipGetErrorString)(error)));
   }

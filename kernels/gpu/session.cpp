@@ -1,6 +1,6 @@
 #include "attest/kernels/gpu/session.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <thread>
 
 #include "attest/reference/support/error.hpp"
@@ -85,7 +86,11 @@ void detach(int socket, int output) {
   dup2(output, STDERR_FILENO);
   dup2(socket, kChildSocket);
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  close_range(kChildSocket + 1, ~0U, 0);
+  // RHEL 8's C library has no close_range.
+  const std::vector<std::filesystem::path> open_files(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  for (const std::filesystem::path& file : open_files) {
+    if (const int descriptor = std::stoi(file.filename()); descriptor > kChildSocket) close(descriptor);
+  }
   std::signal(SIGINT, SIG_IGN);
   std::thread([] {
     pollfd watched{kChildSocket, POLLRDHUP, 0};
@@ -209,16 +214,13 @@ void* Session::function(const CodeObject& code, const std::string& symbol) {
 }
 
 Session& session_of(const std::string& runtime) {
-#ifdef ATTEST_HAS_HIP
   static Session hip(open_hip_driver);
   if (runtime == "hip") return hip;
-#endif
 #ifdef ATTEST_HAS_CUDA
   static Session cuda(open_cuda_driver);
   if (runtime == "cuda") return cuda;
 #endif
-  throw Unsupported(fmt::format("the device {} needs a build that found {}", runtime,
-                                runtime == "hip" ? "hip/hip_runtime_api.h" : "cuda.h"));
+  throw Unsupported(fmt::format("the device {} needs a build that found the CUDA toolkit's headers", runtime));
 }
 
 double setting(const char* variable, double otherwise, double lowest, double highest) {

@@ -1,6 +1,6 @@
 #include "attest/kernels/rocm/modules.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <llvm/Demangle/Demangle.h>
 
 #include <nlohmann/json.hpp>

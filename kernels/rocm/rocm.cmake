@@ -5,7 +5,8 @@ set(installed_home ${CMAKE_INSTALL_LIBDIR}/attest/rocm)
 file(RELATIVE_PATH home_from_program /${CMAKE_INSTALL_BINDIR} /${installed_home})
 file(RELATIVE_PATH program_from_home /${installed_home} /${CMAKE_INSTALL_BINDIR}/attest)
 set_property(SOURCE rocm/environment.cpp PROPERTY COMPILE_DEFINITIONS
-             ATTEST_BUILT_ROCM="${rocm_home}" ATTEST_INSTALLED_ROCM="${home_from_program}")
+             ATTEST_BUILT_ROCM="${rocm_home}" ATTEST_INSTALLED_ROCM="${home_from_program}"
+             ATTEST_BUILT_LLVM="${ATTEST_LLVM_PREFIX}/bin")
 
 # It is loaded into other people's programs, so it brings no library along and exports only its calls.
 file(GLOB standin_sources CONFIGURE_DEPENDS rocm/standin/*.cpp)
@@ -38,11 +39,14 @@ if(NOT IS_SYMLINK ${PROJECT_BINARY_DIR}/standin)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)
-  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/installed)
-  file(CREATE_LINK ${program_from_home} ${CMAKE_CURRENT_BINARY_DIR}/installed/attest SYMBOLIC)
-  install(DIRECTORY ${rocm_home}/ DESTINATION ${installed_home} USE_SOURCE_PERMISSIONS
-          REGEX "/rocm/(python/)?attest$" EXCLUDE)
-  install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/installed/ DESTINATION ${installed_home})
+  # A wheel can hold no links, so they are not part of the component `runtime`. See environment.cpp.
+  set(links "/lib/libamdhip64\\.so(\\.[56])?$")
+  install(DIRECTORY ${rocm_home}/ DESTINATION ${installed_home} USE_SOURCE_PERMISSIONS COMPONENT runtime
+          REGEX "/rocm/(python/)?attest$|${links}" EXCLUDE)
+  set(starter ${CMAKE_CURRENT_BINARY_DIR}/start-attest)
+  file(GENERATE OUTPUT ${starter} CONTENT "#!/bin/sh\nexec \"$(dirname \"$0\")/${program_from_home}\" \"$@\"\n")
+  install(PROGRAMS ${starter} DESTINATION ${installed_home} RENAME attest COMPONENT runtime)
+  install(DIRECTORY ${rocm_home}/lib DESTINATION ${installed_home} FILES_MATCHING REGEX ${links})
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/tools/python/attest DESTINATION ${installed_home}/python
           PATTERN __pycache__ EXCLUDE)
 endif()

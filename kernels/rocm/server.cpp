@@ -1,6 +1,6 @@
 #include "attest/kernels/rocm/server.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/un.h>
 

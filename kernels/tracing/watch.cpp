@@ -1,6 +1,6 @@
 #include "attest/kernels/tracing/watch.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <optional>

@@ -4,7 +4,7 @@
 
 #include "attest/oracles/exact/graph_reader.hpp"
 #include "attest/oracles/oracle.hpp"
-#include "attest/oracles/parallel.hpp"
+#include "attest/reference/support/parallel.hpp"
 
 namespace attest {
 namespace {

@@ -3,7 +3,7 @@
 #include "attest/oracles/fast/backward_weight_terms.hpp"
 #include "attest/oracles/fast/gradient_sums.hpp"
 #include "attest/oracles/fast/vectorised.hpp"
-#include "attest/oracles/parallel.hpp"
+#include "attest/reference/support/parallel.hpp"
 
 namespace attest::fast {
 namespace {

@@ -1,7 +1,7 @@
 // Rules 1-14, a block of rows at a time: all their scores, each row's softmax, then the product with V.
 #include "attest/oracles/fast/softmax_terms.hpp"
 #include "attest/oracles/fast/vectorised.hpp"
-#include "attest/oracles/parallel.hpp"
+#include "attest/reference/support/parallel.hpp"
 
 namespace attest::fast {
 namespace {

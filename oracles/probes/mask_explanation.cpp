@@ -1,6 +1,6 @@
 #include "attest/oracles/probes/mask_explanation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

@@ -1,6 +1,6 @@
 #include "attest/oracles/probes/mask_picture.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "attest/oracles/probes/mask_probe.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,7 @@
 #include "attest/reference/cases/case_json.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>

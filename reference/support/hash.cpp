@@ -1,6 +1,6 @@
 #include "attest/reference/support/hash.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <new>

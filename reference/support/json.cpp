@@ -1,6 +1,7 @@
 #include "attest/reference/support/json.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -176,7 +177,8 @@ void JsonField::allow_only(std::initializer_list<std::string_view> keys) const {
   for (const auto& [key, field] : members()) {
     if (std::find(keys.begin(), keys.end(), key) == keys.end()) {
       const std::vector<std::string> names(keys.begin(), keys.end());
-      field.fail(fmt::format("unknown key; the known ones are {}{}", fmt::join(keys, ", "), did_you_mean(key, names)));
+      field.fail(fmt::format("unknown key; the known ones are {}{}", fmt::join(std::span(keys), ", "),
+                             did_you_mean(key, names)));
     }
   }
 }

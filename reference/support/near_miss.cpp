@@ -1,6 +1,6 @@
 #include "attest/reference/support/near_miss.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

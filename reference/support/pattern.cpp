@@ -1,6 +1,6 @@
 #include "attest/reference/support/pattern.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

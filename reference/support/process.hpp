@@ -12,7 +12,7 @@
 namespace attest {
 
 // A child that reads lines on stdin and answers in lines on stdout; stderr is shared. It is started by exec,
-// because OpenMP and GPU runtimes do not survive a fork, in its own process group, and is killed with its owner.
+// because threads and GPU runtimes do not survive a fork, in its own process group, and is killed with its owner.
 class ChildProcess {
  public:
   static constexpr size_t kMaxLineBytes = size_t{256} << 20;

@@ -1,5 +1,6 @@
 // HDF5 bundles: writing, reading, damage, verification and differences.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include <cmath>

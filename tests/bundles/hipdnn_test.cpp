@@ -1,5 +1,5 @@
 // Reading hipDNN's graphs, side files and sweeps.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,5 +1,5 @@
 // The bound against both forms of the executor's MFMA, on whole kernels for gfx942.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>

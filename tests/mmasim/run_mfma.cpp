@@ -1,6 +1,6 @@
 // Runs one gfx942 matrix instruction on many waves, at every host level. Usage: run_mfma INSTRUCTION fast|exact
 // Standard input holds a[0:31] of each lane of each wave, and standard output gets them as they are afterwards.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <iostream>
 #include <sstream>

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,13 +11,22 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.append(str(ROOT / "tools"))  # for the benchmarks' library that edits code objects
+PROGRAM = Path(os.environ.get("ATTEST_PROGRAM", ROOT / "build" / "attest")).resolve()
+sys.path.append(str(PROGRAM.parent / "python"))  # for the package, with its compiled part
+
+
+def program(name):
+    """One that only Debian's toolchain brings."""
+    if not shutil.which(name):
+        pytest.skip(f"{name} is not installed")
+    return name
 
 
 class Attest:
     """`attest("fuzz", "--cases", 10, status=1)` runs the program in the test's folder and checks its exit status."""
 
     def __init__(self, folder):
-        self.path = Path(os.environ.get("ATTEST_PROGRAM", ROOT / "build" / "attest")).resolve()
+        self.path = PROGRAM
         self.folder = folder
         # A test that wants AITER names it; the default engine must not depend on who runs the tests.
         self.environment = {name: value for name, value in os.environ.items() if name != "AITER_ASM_DIR"}

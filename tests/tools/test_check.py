@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 
 import pytest
@@ -143,3 +144,37 @@ def test_a_users_own_graph_shrinks(attest, tmp_path):
     assert "exists already" in attest("shrink", "Mine.json", *faulty, status=2).stderr
     assert "the case itself" in attest("shrink", "Mine.json", *faulty, "--out", "./Mine.json", status=2).stderr
     assert "nothing to shrink" in attest("shrink", "Mine.json", "--out", "none.json", status=3).stderr
+
+
+def test_a_case_from_flags_replays_and_can_be_saved(attest):
+    flags = "--shape", "2X4x70x32", "--kv-heads", 2, "--keys", 90, "--window", 9, "--bottom-right", "--layout", "BSHD"
+    attest("check", *flags, "--type", "fp16", "--page-size", 8, "--feature", "stats")
+    faulty = "--engine", "builtin:fault=window-off-by-one"
+    (finding,) = attest.json("check", *flags, *faulty, "--save-case", "case.json", status=1)["findings"]
+    assert finding["shape"].startswith(
+        "bfloat16 B=2 H=4/2 Sq=70 Skv=90 D=32, bottom-right, left bound 9, right bound 0"
+    )
+    for arguments in (shlex.split(finding["replay"])[2:], ["case.json", *faulty]):
+        assert attest.json("check", *arguments, status=1)["findings"][0]["summary"] == finding["summary"]
+    tensors = json.loads((attest.folder / "case.json").read_text())["graph"]["tensors"]
+    assert next(each for each in tensors if each["name"] == "q")["strides"] == [8960, 32, 128, 1]
+    for more in (["--backward"], ["--type", "fp8"]):
+        attest("check", "--shape", "(1, 1, 8, 16)", *more, "--engine", "reference")
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--shape 8x128x64", "--shape"),
+        ("--shape 1x0x8x8", "--shape"),
+        ("--causal", "need --shape"),
+        ("case.json --causal", "either files, or"),
+        ("--shape 1x8x8x8 --kv-heads 3", "--kv-heads: 3 does not divide"),
+        ("--shape 1x8x8x8 --type bf17", "--type"),
+        ("--shape 1x8x8x8 --scale 1/8", "--scale"),
+        ("--shape 1x8x8x8 --bottom-right", "needs --causal"),
+        ("--shape 1x8x8x8 --feature stat", "is not a feature"),
+    ],
+)
+def test_bad_flags_of_a_case_are_named(attest, flags, words):
+    assert words in attest("check", *flags.split(), status=2).stderr

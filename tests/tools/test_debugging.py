@@ -1,11 +1,10 @@
-"""Source lines, attest check --save-outputs, attest trace, and the guide to them."""
+"""Source lines, attest check --save-outputs and attest trace."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
-import sys
 import xml.etree.ElementTree as ET
 
 import numpy as np
@@ -15,7 +14,7 @@ from conftest import ROOT
 from routing_support import GREEN, numpy, python_engine
 
 SAMPLE = ROOT / "tests" / "samples" / "case-v1.json"
-EXAMPLE = ROOT / "docs" / "debugging"
+EXAMPLE = ROOT / "docs" / "examples"
 DEVICE = "kernels/engines/builtin/device/"
 
 
@@ -35,40 +34,6 @@ def example(attest, name="attention", edit=lambda source: source, flags=("-g",))
 
 def repaired(source):
     return source.replace("total = 1;", "total = 0;")
-
-
-def follow_guide(attest, heading):
-    """Runs the section's commands. Every line that it shows must be printed, in that order."""
-    section = (ROOT / "docs" / "debugging.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    blocks = "".join(re.findall(r"```console\n(.*?)```", section, re.DOTALL)).replace("\\\n", "")
-    steps = re.split(r"^\$ ", blocks, flags=re.MULTILINE)[1:]
-    assert len(steps) >= 3
-    for folder in ("docs", "tools"):
-        (attest.folder / folder).symlink_to(ROOT / folder)
-    path = os.pathsep.join([str(attest.path.parent), os.path.dirname(sys.executable), os.environ["PATH"]])
-    commands, outputs = zip(*(step.split("\n", 1) for step in steps), strict=True)
-    script = "".join(f"{command}\necho '--- next ---'\n" for command in commands)
-    done = subprocess.run(
-        ["bash", "-c", script],
-        cwd=attest.folder,
-        env=attest.environment | {"PATH": path},
-        capture_output=True,
-        text=True,
-    )
-    assert not done.stderr
-    for shown, printed in zip(outputs, done.stdout.split("--- next ---\n"), strict=False):
-        rest = iter(printed.splitlines())
-        for line in shown.splitlines():
-            assert line.strip() == "..." or line in rest, f"{line}\nis not in\n{printed}"
-
-
-def test_the_guide_leads_from_a_planted_fault_to_its_line(attest):
-    follow_guide(attest, "From a wrong value to its source line")
-
-
-def test_the_guide_leads_from_aiters_overrun_to_its_instruction(attest, aiter_dir):
-    (attest.folder / "hsa").symlink_to(aiter_dir)
-    follow_guide(attest, "From an overrun to its instruction")
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
+from benchmarks.report import multiply_findings
 from campaigns import FAULTY, state
-from conftest import ROOT
+from conftest import ROOT, program
 
 SAMPLES = ROOT / "tests" / "samples"
 HOSTILE = '<script>alert(1)</script> `x` | "]]> &amp; @everyone\n# heading \x1b[31m'
@@ -65,16 +66,61 @@ def test_a_version_1_campaign_is_reported_resumed_and_known(attest, stored):
 
 
 class Page(html.parser.HTMLParser):
-    def __init__(self, source):
+    def __init__(self, text):
         super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(source)
+        self.tags, self.texts, self.unfolded, self.unfolded_text = [], [], 0, ""
+        self.folds = []  # whether each enclosing <details> is open
+        self.feed(text)
+        self.text = "".join(self.texts)
 
-    def handle_starttag(self, tag, attrs):
+    def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
+        self.unfolded += all(self.folds)
+        if tag == "details":
+            self.folds.append("open" in dict(attributes))
+
+    def handle_endtag(self, tag):
+        if tag == "details":
+            self.folds.pop()
 
     def handle_data(self, data):
-        self.text += data
+        self.texts.append(data)
+        self.unfolded_text += data if all(self.folds) else ""
+
+
+def in_browser(folder):
+    browser = [program("chromium"), "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    browser += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={folder / 'profile'}", "--dump-dom"]
+    shown = subprocess.run([*browser, (folder / "report.html").as_uri()], capture_output=True, text=True, check=True)
+    return Page(shown.stdout)
+
+
+def test_a_page_with_10000_findings_lists_them_all_and_lays_out_few(attest, tmp_path):
+    attest("fuzz", *FAULTY, "--cases", 500, "--max-findings", 1, "--out", "run", status=1)
+    multiply_findings(tmp_path / "run", 10_000)
+    attest("report", "run", status=1)
+    assert (tmp_path / "run/report.html").stat().st_size < 8 << 20
+    page = in_browser(tmp_path / "run")
+    assert len(set(re.findall(r"findings/copy-(\d+)\.json", page.text))) == 10_000
+    assert page.unfolded < 2000 < len(page.tags) / 20
+
+
+def test_known_findings_are_folded_below_the_new_ones(attest, tmp_path):
+    attest("fuzz", *FAULTY, "--cases", 60, "--out", "first", status=1)
+    both = "--engine", "builtin:fault=window-off-by-one+stats-in-base-2"
+    attest("fuzz", *both, "--cases", 60, "--known", "first/known.json", "--out", "run", status=1)
+    attest("report", "run", status=1)
+    assert re.search(r"New findings.*<details><summary>\d known", (tmp_path / "run/report.md").read_text(), re.DOTALL)
+    page = in_browser(tmp_path / "run")
+    assert "window-e5a96e97" in page.text and "window-e5a96e97" not in page.unfolded_text
+    assert re.search(
+        r"New findings.* in builtin/.*, if stats.*trigger.*attest check.*Known", page.unfolded_text, re.DOTALL
+    )
+
+
+def test_a_long_campaign_says_how_much_time_is_left(attest):
+    progress = attest("fuzz", "--time", "12s", "--jobs", 1, "--out", "run").stderr
+    assert re.search(r"^1\d s, about \d s left: 0 new findings; \d+ pass", progress, re.MULTILINE)
 
 
 def test_hostile_text_stays_text_in_every_report(attest, stored):
@@ -87,10 +133,7 @@ def test_hostile_text_stays_text_in_every_report(attest, stored):
     (stored / "campaign.json").write_text(json.dumps(campaign))
     assert "\x1b" not in attest("report", stored, status=1).stdout
 
-    browser = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
-    browser += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={stored / 'profile'}", "--dump-dom"]
-    shown = subprocess.run([*browser, (stored / "report.html").as_uri()], capture_output=True, text=True, check=True)
-    page = Page(shown.stdout)
+    page = in_browser(stored)
     assert "script" not in page.tags
     assert page.tags.count("svg") >= 3
     assert page.text.count("<script>alert(1)</script>") >= 6

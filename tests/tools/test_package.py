@@ -27,7 +27,7 @@ def run(*command, status=0, **options):
 def test_the_package_does_the_three_jobs_and_serves_a_cmake_project(attest, tmp_path):
     run("cpack", "--config", attest.path.parent / "CPackConfig.cmake", "-B", tmp_path)
     (package,) = tmp_path.glob("attest_*.deb")
-    assert "libllvm22" in run("dpkg-deb", "--field", package, "Depends")
+    assert "libhdf5" in run("dpkg-deb", "--field", package, "Depends")
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     prefix = tmp_path / "root" / "usr"
     attest.path = prefix / "bin" / "attest"

@@ -13,7 +13,10 @@ from benchmarks.harness import Bench
 from benchmarks.mutation import OPERATORS
 
 ROOT = Path(__file__).resolve().parents[2]
-NAMES = ("bundle", "campaign", "decode", "executor", "gate", "guidance", "host", "mutants", "oracle", "routing")
+NAMES = (
+    *("assertion", "bundle", "campaign", "decode", "executor", "gate", "guidance", "host", "mutants", "oracle"),
+    *("report", "routing"),
+)
 
 
 def processor() -> str:

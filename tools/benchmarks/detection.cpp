@@ -1,6 +1,6 @@
 // Prints a Markdown table (docs/builtin.md): how soon campaigns find each planted fault, and whether the tests of
 // hipDNN and FlashAttention would. Exits with 1 if a campaign misses a fault or a peer's rule refuses the clean kernel.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdio>

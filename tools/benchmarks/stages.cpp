@@ -1,7 +1,7 @@
 // Times one stage of a check on a bf16 1x8xLENGTHx128 graph, after a warm-up, and prints the seconds:
 //   attest_stages values|bounds    THREADS open|causal|window|backward LENGTH
 //   attest_stages execute|sanitize THREADS open|causal|window|backward LENGTH ENGINE ARCH
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 #include <string>

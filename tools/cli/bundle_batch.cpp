@@ -1,6 +1,6 @@
 #include "bundle_batch.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,6 +10,7 @@
 
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/json.hpp"
+#include "progress.hpp"
 #include "text.hpp"
 
 namespace attest::cli {
@@ -75,7 +76,14 @@ void BundleBatch::run(const std::vector<std::string>& labels, const Work& work) 
       }
     });
   }
-  for (size_t index = 0; index < labels.size(); ++index) add(labels[index], futures[index].get());
+  Progress progress;
+  for (size_t index = 0; index < labels.size(); ++index) {
+    while (futures[index].wait_for(std::chrono::seconds(1)) == std::future_status::timeout) {
+      if (progress.is_due()) progress.show(1.0 * index / labels.size(), labels[index]);
+    }
+    progress.clear();
+    add(labels[index], futures[index].get());
+  }
 }
 
 void BundleBatch::add(const std::string& label, BundleResult result) {

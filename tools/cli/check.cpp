@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -9,13 +10,16 @@
 #include "attest/fuzz/shrinker/cuts.hpp"
 #include "attest/fuzz/triage/known.hpp"
 #include "attest/fuzz/triage/triage.hpp"
+#include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/error.hpp"
+#include "attest/reference/support/files.hpp"
 #include "attest/reference/support/near_miss.hpp"
 #include "attest/reference/support/stopwatch.hpp"
 #include "commands.hpp"
 #include "progress.hpp"
 #include "reports/campaign_report.hpp"
 #include "results.hpp"
+#include "shape_flags.hpp"
 #include "target_flags.hpp"
 #include "text.hpp"
 
@@ -24,12 +28,14 @@ namespace {
 
 struct CheckFlags {
   TargetFlags target;
+  ShapeFlags shape;
   std::vector<std::string> paths;
   std::optional<int64_t> seed;
   std::string claims_of;
   std::string known;
   std::string save_outputs;
   std::string save_repro;
+  std::string save_case;
   bool older_left_bound = false;
   bool expect_rejection = false;
   bool quick = false;
@@ -69,8 +75,15 @@ class Checker {
   }
 
   Exit run() {
-    const LoadOptions load{.older_left_bound = flags_.older_left_bound, .seed = flags_.seed};
-    const SkipCounts skipped = walk_cases(flags_.paths, load, [&](const CaseEntry& entry) { check(entry); });
+    std::vector<CaseEntry> entries;
+    const SkipCounts skipped = find_cases(entries);
+    for (size_t index = 0; index < entries.size(); ++index) {
+      if (progress_.is_due()) {
+        progress_.show(1.0 * index / entries.size(),
+                       fmt::format("{}; checking {}", reports::describe_counts(results_.counts), entries[index].label));
+      }
+      check(entries[index]);
+    }
     progress_.clear();
     results_.wall_seconds = clock_.seconds();
     check_claimant();
@@ -90,9 +103,24 @@ class Checker {
   }
 
  private:
+  SkipCounts find_cases(std::vector<CaseEntry>& entries) const {
+    if (flags_.paths.empty() == flags_.shape.spelt_out().empty()) {
+      throw InputError("check: give either files, or a case as flags, such as --shape 1x8x2048x128 --causal");
+    }
+    if (flags_.paths.empty()) {
+      entries.push_back(flags_.shape.entry(target_.arch, flags_.seed));
+      if (flags_.save_case.empty()) return {};
+      Case spec = entries.front().load().spec;
+      spec.options = options_;
+      write_file(flags_.save_case, pretty_json(case_to_json(spec)));
+      return {};
+    }
+    if (!flags_.save_case.empty()) throw InputError("--save-case: it needs --shape");
+    const LoadOptions load{.older_left_bound = flags_.older_left_bound, .seed = flags_.seed};
+    return walk_cases(flags_.paths, load, [&](const CaseEntry& entry) { entries.push_back(entry); });
+  }
+
   void check(const CaseEntry& entry) {
-    if (progress_.is_due())
-      progress_.show(fmt::format("{}; checking {}", reports::describe_counts(results_.counts), entry.label));
     LoadedCase loaded;
     Outcome outcome;
     try {
@@ -176,7 +204,7 @@ class Checker {
     const auto add = [&](const Finding& finding, const Case& spec, const std::string& id) {
       // A finding may be of the case without a known trigger.
       const std::string own = spec == loaded.spec ? script : save_script(entry, spec, finding.summary);
-      shown.push_back(show(finding, entry.label, spec, results_.venue,
+      shown.push_back(show(finding, flags_.paths.empty() ? "" : entry.label, spec, results_.venue,
                            {own, runner_.engine().runs_host_code(spec.options), replay_flags()}));
       shown.back().id = id;
       shown.back().known = !id.empty();
@@ -228,7 +256,7 @@ class Checker {
   }
 
   std::string replay_flags() const {
-    std::string text;
+    std::string text = flags_.shape.spelt_out();
     for (const auto& [name, value] : options_) text += " --option " + shell_word(fmt::format("{}={}", name, value));
     if (flags_.seed) text += fmt::format(" --seed {}", *flags_.seed);
     if (!flags_.claims_of.empty()) text += " --claims-of " + shell_word(flags_.claims_of);
@@ -315,10 +343,13 @@ void declare_check(Command& root) {
   const auto flags = std::make_shared<CheckFlags>();
   Command command =
       root.subcommand("check", "Judge an engine on cases, hipDNN graphs, sweeps, bundles or folders of them",
+                      "  attest check --shape 1x8x2048x128 --causal --engine aiter:aiter/hsa\n"
                       "  attest check run/findings/ --engine aiter:aiter/hsa --arch gfx950\n"
                       "  attest check Small.json --engine aiter --option rounding=rtz");
-  command.option("PATH", flags->paths, "Files or folders", Need::Required);
+  command.option("PATH", flags->paths, "Files or folders");
   flags->target.declare(command);
+  flags->shape.declare(command);
+  command.option("--save-case", flags->save_case, "Write the case of --shape to this file, for shrink and trace");
   command.option("--seed", flags->seed, 0, INT64_MAX, "Other inputs, for cases that store none");
   command.option("--claims-of", flags->claims_of, "The engine's name in support.json (default: its name here)");
   command.option("--known", flags->known, "A file of known causes; only other findings count, hazards included");

@@ -1,6 +1,6 @@
 #include "command.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -81,6 +81,11 @@ void Command::flag(const std::string& name, bool& value, const std::string& help
 
 void Command::action(std::function<Exit()> run) {
   app_->callback([chosen = chosen_, run = std::move(run)] { *chosen = run; });
+}
+
+void Command::action_on_words(const std::function<Exit(std::vector<std::string>)>& run) {
+  app_->prefix_command()->set_help_flag();
+  action([app = app_, run] { return run(app->remaining()); });
 }
 
 int Command::main(int argc, char** argv, const std::string& description, const std::string& footer,

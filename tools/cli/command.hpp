@@ -32,6 +32,8 @@ class Command {
   void option(const std::string& name, std::optional<int64_t>& value, int64_t lo, int64_t hi, const std::string& help);
   void flag(const std::string& name, bool& value, const std::string& help);
   void action(std::function<Exit()> run);
+  // For a command that parses its own arguments, --help included.
+  void action_on_words(const std::function<Exit(std::vector<std::string>)>& run);
 
   // Parses the arguments, runs the chosen action and turns exceptions into a message and a status.
   static int main(int argc, char** argv, const std::string& description, const std::string& footer,

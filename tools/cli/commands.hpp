@@ -9,6 +9,7 @@ void declare_bundle(Command& root);
 void declare_check(Command& root);
 void declare_doctor(Command& root);
 void declare_fuzz(Command& root);
+void declare_judge(Command& root);
 void declare_merge(Command& root);
 void declare_report(Command& root);
 void declare_route(Command& root);

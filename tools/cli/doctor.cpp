@@ -1,5 +1,5 @@
 // Says what this build and this machine can do, by trying each part.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <nlohmann/json.hpp>
@@ -40,6 +40,14 @@ std::string judge_on_executor(const std::string& engine) {
   return judge_a_case({engine, "gfx942", "cpu"}) + "; " + judge_a_case({engine, "gfx950", "cpu"});
 }
 
+std::string find_shipped_files() {
+  const std::filesystem::path folder =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../share/attest";
+  return std::filesystem::exists(folder)
+             ? "known causes, golden recipes and templates are in " + folder.lexically_normal().string()
+             : "known causes, golden recipes and templates are in the checkout";
+}
+
 std::string count_aiter_kernels() {
   return fmt::format("{} kernels for gfx942 and {} for gfx950", open_engine("aiter", "gfx942")->profiles().size(),
                      open_engine("aiter", "gfx950")->profiles().size());
@@ -69,11 +77,11 @@ std::vector<Part> host_code_parts() {
 }
 
 std::vector<Part> parts() {
-  constexpr const char* kDeviceCode = "install clang-22, lld-22 and llvm-22-dev, and build again";
+  constexpr const char* kDeviceCode = "run tools/setup, which installs clang and LLVM 22, and build again";
   std::vector<Part> all{
       {"oracle", [] { return fmt::format("uses {}", name_of(simd_level())); }, "unset ATTEST_SIMD", true},
-      {"device cpu", [] { return open_device("cpu", "gfx942")->name() + " is the executor"; },
-       "install llvm-22-dev and build again"},
+      {"files", find_shipped_files},
+      {"device cpu", [] { return open_device("cpu", "gfx942")->name() + " is the executor"; }, kDeviceCode},
       {"engine builtin", [] { return judge_on_executor("builtin"); }, kDeviceCode},
       {"engine reference", [] { return judge_on_executor("reference"); }, kDeviceCode},
       {"engine aiter", count_aiter_kernels,

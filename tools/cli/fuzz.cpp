@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 
@@ -76,10 +76,16 @@ Exit run_fuzz(const FuzzFlags& flags) {
                   .worker_command = {"/proc/self/exe", kWorkerCommand},
                   .jobs = flags.target.jobs()};
   if (!flags.time.empty()) run.seconds = parse_duration("--time", flags.time);
+  std::optional<double> share_before;  // of a resumed campaign
   run.on_progress = [&](const Campaign& campaign) {
+    const double share = std::max(run.seconds ? campaign.wall_seconds / *run.seconds : 0,
+                                  run.cases ? 1.0 * campaign.next_case / *run.cases : 0);
+    if (!share_before) share_before = share;
     if (progress.is_due()) {
-      progress.show(fmt::format("{:.0f} s: {}; {} findings", campaign.wall_seconds,
-                                reports::describe_counts(campaign.counts), campaign.findings.size()));
+      const int64_t fresh = campaign.count_new(Verdict::Fail) + campaign.count_new(Verdict::Hazard);
+      progress.show(
+          (share - *share_before) / (1 - *share_before),
+          fmt::format("{}; {}", reports::counted(fresh, "new finding"), reports::describe_counts(campaign.counts)));
     }
     return interrupted == 0;
   };

@@ -16,6 +16,7 @@ constexpr const char* kFooter = R"(Engines:
 Exit status: 0 clean, 1 a finding, 2 bad usage or input, 3 could not judge.
 
 Examples:
+  attest check --shape 1x8x2048x128 --causal
   attest fuzz --engine aiter:aiter/hsa --arch gfx950 --time 60s --out run/
   attest check run/findings/ --engine aiter:aiter/hsa --arch gfx950)";
 
@@ -25,6 +26,7 @@ int main(int argc, char** argv) {
   using namespace attest::cli;
   return Command::main(argc, argv, kDescription, kFooter, [](Command& root) {
     declare_check(root);
+    declare_judge(root);
     declare_shrink(root);
     declare_trace(root);
     declare_scan(root);

@@ -1,7 +1,7 @@
 // For the commands that take one case.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/bundles/sources/case_source.hpp"
 #include "attest/reference/support/error.hpp"

@@ -15,12 +15,13 @@ class Progress {
   ~Progress() { clear(); }
 
   bool is_due() const;
-  void show(const std::string& line);
-  void clear();  // before other output
+  void show(double share_done, const std::string& news);  // of the work since this was made
+  void clear();                                           // before other output
 
  private:
   bool on_terminal_;
   bool showing_ = false;
+  Stopwatch since_start_;
   Stopwatch since_shown_;
 };
 

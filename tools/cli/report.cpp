@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/reference/support/files.hpp"
 #include "campaign_summary.hpp"

@@ -1,5 +1,5 @@
 // attest route record, attest route diff.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -10,10 +10,10 @@
 #include "attest/bundles/sources/case_source.hpp"
 #include "attest/fuzz/runner/reproducer.hpp"
 #include "attest/fuzz/triage/known.hpp"
-#include "attest/oracles/parallel.hpp"
 #include "attest/reference/cases/case_json.hpp"
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/files.hpp"
+#include "attest/reference/support/parallel.hpp"
 #include "commands.hpp"
 #include "reports/route_report.hpp"
 #include "target_flags.hpp"

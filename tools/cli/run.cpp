@@ -1,5 +1,6 @@
 // Runs a program on the executor, and reports what its kernels do wrong.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <spawn.h>
 #include <sys/wait.h>
 

@@ -1,5 +1,5 @@
 // attest shrink: the smallest case that shows what a given one shows.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

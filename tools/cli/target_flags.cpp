@@ -1,6 +1,6 @@
 #include "target_flags.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -75,10 +75,11 @@ int available_cores() {
 }
 
 std::string replay_command(const std::string& case_path, const Target& target, const std::string& flags) {
-  return fmt::format("attest check {}{} --engine {} --arch {} --device {}{}{}",
-                     shell_word(case_path.starts_with('-') ? "./" + case_path : case_path), flags,
-                     shell_word(target.engine), shell_word(target.arch), shell_word(target.device),
-                     target.oracle == "gpu" ? " --oracle gpu" : "", target.exact_mfma ? " --mfma exact" : "");
+  const std::string path =
+      case_path.empty() ? "" : ' ' + shell_word(case_path.starts_with('-') ? "./" + case_path : case_path);
+  return fmt::format("attest check{}{} --engine {} --arch {} --device {}{}{}", path, flags, shell_word(target.engine),
+                     shell_word(target.arch), shell_word(target.device), target.oracle == "gpu" ? " --oracle gpu" : "",
+                     target.exact_mfma ? " --mfma exact" : "");
 }
 
 }  // namespace attest::cli

@@ -48,7 +48,7 @@ std::string engine_spelt_out(const std::string& given);
 // The cores that this process may use.
 int available_cores();
 
-// The command that runs a saved case again. Each of the `flags` starts with a space.
+// The command that runs a case again, which has no path if the flags give it. Each of the `flags` starts with a space.
 std::string replay_command(const std::string& case_path, const Target& target, const std::string& flags = "");
 
 }  // namespace attest::cli

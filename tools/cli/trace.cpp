@@ -1,5 +1,6 @@
 // attest trace: who stored an element, and what that wave held on its way there.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

@@ -1,8 +1,9 @@
 include_guard(GLOBAL)
 
-find_program(ATTEST_DEVICE_COMPILER clang++-22 DOC "clang 22, with its lld installed, for gfx942 and gfx950 code")
+find_program(ATTEST_DEVICE_COMPILER clang++ PATHS ${ATTEST_LLVM_PREFIX}/bin NO_DEFAULT_PATH
+             DOC "clang 22, with its lld installed, for gfx942 and gfx950 code")
 if(NOT ATTEST_DEVICE_COMPILER)
-  message(STATUS "clang++-22 was not found: building without device code")
+  message(STATUS "clang 22 was not found: building without device code")
 endif()
 
 # attest_embed_device_code(TARGET NAME SOURCE [HOPPER] [LINES] [HEADERS file...] [OPTIONS option...]) compiles a

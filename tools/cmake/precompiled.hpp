@@ -1,5 +1,6 @@
 // What most sources include, parsed once for each large target.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,11 +1,18 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "attest/reference/cases/case_json.hpp"
 #include "campaign_report.hpp"
+#include "escape.hpp"
 
 namespace attest::reports {
 namespace {
+
+// A card with its pictures and its case takes some 20 kB.
+constexpr size_t kMaxCards = 150;
+constexpr size_t kMaxOpenCards = 10;
+constexpr size_t kRowsInFold = 250;
 
 // The pictures show a mask better than the drawing at the end of the text.
 std::string without_drawing(const Finding& finding) {
@@ -13,16 +20,17 @@ std::string without_drawing(const Finding& finding) {
                                               : finding.detail;
 }
 
-void add_finding(HtmlPage& page, const ShownFinding& shown, const Case& example) {
+void add_finding(HtmlPage& page, const ShownFinding& shown, const Case& example, bool is_open) {
   const Finding& finding = shown.finding;
   const bool fails = finding.verdict == Verdict::Fail;
-  page.begin_card(fails ? Tone::Bad : Tone::Warning, name_of(finding.verdict), title_of(shown), fails && !shown.known);
+  page.begin_card(fails ? Tone::Bad : Tone::Warning, name_of(finding.verdict),
+                  title_of(shown) + (shown.trigger.empty() ? "" : ", if " + shown.trigger), is_open);
   page.paragraph(finding.summary);
-  if (!finding.detail.empty()) page.code(without_drawing(finding));
-  page.pictures(finding.pictures);
   std::vector<std::pair<std::string, std::string>> facts = facts_of(shown);
   facts.emplace_back("cases like it", std::to_string(shown.cases));
   page.facts(facts);
+  page.pictures(finding.pictures);
+  if (!finding.detail.empty()) page.code(without_drawing(finding));
   page.code(shown.replay);
   if (!shown.gpu_replay.empty())
     page.folded_code(fmt::format("This was {}. To try it on a GPU", kExecutorNotice), shown.gpu_replay);
@@ -31,13 +39,36 @@ void add_finding(HtmlPage& page, const ShownFinding& shown, const Case& example)
   page.end_card();
 }
 
-void add_findings(HtmlPage& page, const CampaignReport& report, bool known) {
-  bool has_heading = false;
-  for (const ShownFinding& shown : report.findings) {
-    if (shown.known != known) continue;
-    if (!std::exchange(has_heading, true)) page.heading(known ? "Known findings" : "New findings");
-    add_finding(page, shown, report.campaign.findings.at(shown.id).example);
+// A folded list costs a browser nothing to lay out.
+void add_briefly(HtmlPage& page, std::span<const ShownFinding> findings, size_t first) {
+  for (; first < findings.size(); first += kRowsInFold) {
+    const size_t end = std::min(first + kRowsInFold, findings.size());
+    Table table{{"verdict", "finding", "trigger", "cases", "replay"}};
+    for (const ShownFinding& shown : findings.subspan(first, end - first)) {
+      table.rows.push_back({std::string(name_of(shown.finding.verdict)), title_of(shown) + ": " + shown.finding.summary,
+                            shown.trigger, std::to_string(shown.cases), shown.replay});
+    }
+    page.begin_fold(fmt::format("Findings {} to {}, in brief", first + 1, end));
+    page.table(table);
+    page.end_fold();
   }
+}
+
+void add_findings(HtmlPage& page, const CampaignReport& report, std::span<const ShownFinding> findings) {
+  for (size_t index = 0; index < std::min(findings.size(), kMaxCards); ++index) {
+    const ShownFinding& shown = findings[index];
+    const bool is_open = !shown.known && shown.finding.verdict == Verdict::Fail && index < kMaxOpenCards;
+    add_finding(page, shown, report.campaign.findings.at(shown.id).example, is_open);
+  }
+  add_briefly(page, findings, kMaxCards);
+}
+
+void add_known(HtmlPage& page, const CampaignReport& report, std::span<const ShownFinding> findings) {
+  if (findings.empty()) return;
+  page.heading("Known findings");
+  page.begin_fold(counted(std::ssize(findings), "known cause") + " showed again");
+  add_findings(page, report, findings);
+  page.end_fold();
 }
 
 void add_gaps(HtmlPage& page, const CampaignReport& report) {
@@ -54,9 +85,11 @@ void add_gaps(HtmlPage& page, const CampaignReport& report) {
 void add_causes(HtmlPage& page, std::string_view heading, const std::vector<const Cause*>& causes) {
   if (causes.empty()) return;
   page.heading(heading);
+  page.begin_fold(counted(std::ssize(causes), "cause"));
   Table table{{"cause", "trigger", "note"}};
   for (const Cause* cause : causes) table.rows.push_back({cause->id, describe_triggers(*cause), cause->note});
   page.table(table);
+  page.end_fold();
 }
 
 void add_coverage(HtmlPage& page, const Campaign& campaign) {
@@ -90,10 +123,12 @@ void add_coverage(HtmlPage& page, const Campaign& campaign) {
 std::string campaign_html(const CampaignReport& report) {
   HtmlPage page("attest campaign", describe_run(report.campaign));
   page.banner(tone_of(report), headline(report));
-  add_findings(page, report, false);
+  const auto first_known = std::ranges::find(report.findings, true, &ShownFinding::known);
+  if (first_known != report.findings.begin()) page.heading("New findings");
+  add_findings(page, report, {report.findings.begin(), first_known});
   add_gaps(page, report);
   add_causes(page, "Fixed", report.campaign.fixed());
-  add_findings(page, report, true);
+  add_known(page, report, {first_known, report.findings.end()});
   add_causes(page, "Known, and not tried", report.campaign.not_tried());
   add_coverage(page, report.campaign);
   return std::move(page).finish();

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "campaign_report.hpp"
 #include "escape.hpp"
@@ -49,6 +50,16 @@ std::string list(std::string_view title, const std::vector<std::string>& items) 
   return items.size() > kMaxFindings ? text + fmt::format("- {} more\n", items.size() - kMaxFindings) : text;
 }
 
+std::string describe_known(const CampaignReport& report) {
+  std::vector<std::string> items;
+  for (const ShownFinding& shown : report.findings) {
+    if (shown.known) items.push_back(fmt::format("{}: {}", shown.id, counted(shown.cases, "case")));
+  }
+  if (items.empty()) return "";
+  return fmt::format("\n<details><summary>{} showed again</summary>\n{}\n</details>\n",
+                     counted(std::ssize(items), "known cause"), list("Known findings", items));
+}
+
 }  // namespace
 
 std::string markdown_table(const Table& table) {
@@ -69,7 +80,7 @@ std::string campaign_markdown(const CampaignReport& report) {
   std::string text = fmt::format("## attest: {}\n\n- {}\n- {}\n", headline(report), code(describe_run(campaign)),
                                  describe_reach(campaign));
   text += describe_new(report) + list("Not judged", gaps) + list("Fixed", describe_each(campaign.fixed())) +
-          list("Known, and not tried", describe_each(campaign.not_tried()));
+          describe_known(report) + list("Known, and not tried", describe_each(campaign.not_tried()));
   const Table declines = decline_table(campaign);
   return declines.rows.empty() ? text : text + "\n### Declines\n\n" + markdown_table(declines);
 }

@@ -1,6 +1,6 @@
 #include "html.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -141,6 +141,10 @@ void HtmlPage::pictures(const std::vector<Picture>& pictures) {
 void HtmlPage::begin_card(Tone tone, std::string_view badge, std::string_view title, bool open) {
   html_ += fmt::format(R"(<details class="card {}"{}><summary><span class="badge">{}</span> {}</summary>)",
                        class_of(tone), open ? " open" : "", xml_text(badge), xml_text(title));
+}
+
+void HtmlPage::begin_fold(std::string_view label) {
+  html_ += fmt::format("<details><summary>{}</summary>", xml_text(label));
 }
 
 void HtmlPage::end_card() { html_ += "</details>\n"; }

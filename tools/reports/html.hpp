@@ -34,6 +34,9 @@ class HtmlPage {
   // What is added between these two lies in a box, which starts folded unless `open`.
   void begin_card(Tone tone, std::string_view badge, std::string_view title, bool open);
   void end_card();
+  // The same without a box, and always folded.
+  void begin_fold(std::string_view label);
+  void end_fold() { end_card(); }
 
   std::string finish() &&;
 

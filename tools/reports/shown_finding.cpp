@@ -1,6 +1,7 @@
 #include "shown_finding.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <span>
@@ -8,6 +9,11 @@
 #include "escape.hpp"
 
 namespace attest::reports {
+namespace {
+
+constexpr size_t kMaxKernels = 3;
+
+}  // namespace
 
 std::string title_of(const ShownFinding& shown) {
   const size_t others = std::max<size_t>(shown.kernels.size(), 1) - 1;
@@ -29,6 +35,11 @@ std::vector<std::pair<std::string, std::string>> facts_of(const ShownFinding& sh
   if (!shown.finding.source.empty()) facts.emplace_back("source", shown.finding.source);
   if (!shown.id.empty()) facts.emplace_back("cause", shown.id);
   if (!shown.trigger.empty()) facts.emplace_back("trigger", shown.trigger);
+  if (shown.kernels.size() > 1) {
+    const auto first = std::span(shown.kernels).first(std::min(shown.kernels.size(), kMaxKernels));
+    facts.emplace_back("kernels",
+                       fmt::format("{}{}", fmt::join(first, ", "), shown.kernels.size() > kMaxKernels ? ", ..." : ""));
+  }
   if (shown.instructions > 1)
     facts.emplace_back("instructions", fmt::format("this and {} more", shown.instructions - 1));
   if (!shown.shape.empty()) facts.emplace_back("case", shown.shape);

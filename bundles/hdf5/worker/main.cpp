@@ -3,7 +3,7 @@
 //
 //   read:   < listing   then any number of   > {name, fill}   < {chunk}... {done}
 //   write:  any number of   > {name, type, dims, fill, attributes} {chunk}...   then   > {root}   < {done}
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <csignal>

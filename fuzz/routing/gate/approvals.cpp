@@ -1,6 +1,7 @@
 #include "attest/fuzz/routing/gate/approvals.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "attest/reference/support/names.hpp"
 

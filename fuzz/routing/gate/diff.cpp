@@ -1,6 +1,6 @@
 #include "attest/fuzz/routing/gate/diff.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -14,6 +14,7 @@
 #include "attest/fuzz/routing/requests/covers.hpp"
 #include "attest/reference/numerics_json.hpp"
 #include "attest/reference/support/stopwatch.hpp"
+#include "attest/reference/support/time_left.hpp"
 
 namespace attest::routing {
 namespace {
@@ -180,13 +181,17 @@ class Differ {
     Sides& sides = *arch.sides;
     std::set<std::string> undeclared;
     const auto run = [&](const std::set<std::string>& kernels) {
-      settings_.progress(fmt::format("{}: fuzzing {} on both sides", sides.arch(), *kernels.begin()));
+      const std::string left =
+          describe_time_left(fuzzing_seconds_, 1.0 * campaigns_run_ / (campaigns_run_ + campaigns_left_));
+      settings_.progress(fmt::format("{}: fuzzing {} on both sides{}{}", sides.arch(), *kernels.begin(),
+                                     left.empty() ? "" : "; ", left));
       EvidenceGoal goal{settings_.cases, settings_.seconds, settings_.threads};
       if (goal.seconds) *goal.seconds = (*goal.seconds - fuzzing_seconds_) * std::ssize(kernels) / campaigns_left_;
       const Stopwatch clock;
       const KernelVerdict verdict = fuzz_kernels(sides, kernels, goal);
       fuzzing_seconds_ += clock.seconds();
       campaigns_left_ -= std::ssize(kernels);
+      campaigns_run_ += std::ssize(kernels);
       for (const std::string& kernel : kernels) arch.verdicts[kernel] = verdict;
     };
     for (const auto& [kernel, change] : arch.kernels) {
@@ -394,6 +399,7 @@ class Differ {
   std::vector<ChangedRequest> changes_;  // by row
   std::vector<Arch> archs_;
   int64_t campaigns_left_ = 0;
+  int64_t campaigns_run_ = 0;
   double fuzzing_seconds_ = 0;
   std::optional<FacetTable> table_;
   std::vector<Draft> drafts_;

@@ -1,6 +1,7 @@
 #include "attest/fuzz/routing/gate/kernel_evidence.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <atomic>
@@ -11,7 +12,7 @@
 #include "attest/fuzz/routing/gate/moved_findings.hpp"
 #include "attest/fuzz/routing/gate/witnesses.hpp"
 #include "attest/fuzz/triage/edges.hpp"
-#include "attest/oracles/parallel.hpp"
+#include "attest/reference/support/parallel.hpp"
 #include "attest/reference/support/pattern.hpp"
 #include "attest/reference/support/stopwatch.hpp"
 

@@ -1,6 +1,6 @@
 #include "attest/fuzz/routing/gate/request_evidence.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

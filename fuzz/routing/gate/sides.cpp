@@ -1,6 +1,6 @@
 #include "attest/fuzz/routing/gate/sides.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

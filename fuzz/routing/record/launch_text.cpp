@@ -1,6 +1,6 @@
 #include "attest/fuzz/routing/record/launch_text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

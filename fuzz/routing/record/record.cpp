@@ -1,6 +1,7 @@
 #include "attest/fuzz/routing/record/record.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <atomic>

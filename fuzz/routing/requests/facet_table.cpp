@@ -1,6 +1,7 @@
 #include "attest/fuzz/routing/requests/facet_table.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "attest/fuzz/routing/requests/parallel.hpp"
 
-#include "attest/oracles/parallel.hpp"
+#include "attest/reference/support/parallel.hpp"
 
 namespace attest::routing {
 

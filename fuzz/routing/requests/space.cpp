@@ -1,6 +1,6 @@
 #include "attest/fuzz/routing/requests/space.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,5 +1,6 @@
 // The axes of a space file. Their meaning is frozen: a record names its requests by them.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

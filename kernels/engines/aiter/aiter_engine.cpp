@@ -1,6 +1,6 @@
 #include "attest/kernels/engines/aiter/aiter_engine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/kernels/engines/aiter/family.hpp"
 #include "attest/kernels/engines/aiter/options.hpp"

@@ -1,6 +1,6 @@
 #include "attest/kernels/engines/aiter/checks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>

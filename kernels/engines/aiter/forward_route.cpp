@@ -1,5 +1,5 @@
 // Which fmha_v3_fwd kernel serves a problem: the rules of mha_fwd.cu and of the entry points above it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

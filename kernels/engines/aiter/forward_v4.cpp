@@ -1,5 +1,5 @@
 // Forward attention on quantised operands: the rules and the launch of asm_mha_v4_fwd.cu.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numbers>

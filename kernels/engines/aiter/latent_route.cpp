@@ -1,5 +1,5 @@
 // Which latent attention kernel serves a problem.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,5 +1,5 @@
 // DeepSeek-V4's latent attention: the rules and the launch of asm_mla_v4.cu.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

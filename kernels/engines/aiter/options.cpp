@@ -1,6 +1,6 @@
 #include "attest/kernels/engines/aiter/options.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

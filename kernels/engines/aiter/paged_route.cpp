@@ -1,5 +1,5 @@
 // Which paged decode kernel serves a problem: the rules of pa_fwd and pa_ps_fwd in asm_pa.cu.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -3,7 +3,7 @@
 #define NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
 #define CUDNN_FRONTEND_SKIP_JSON_LIB
 #include <cudnn_frontend.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/kernels/gpu/shared_library.hpp"
 #include "attest/reference/graph_rules.hpp"

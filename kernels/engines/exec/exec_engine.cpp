@@ -1,6 +1,6 @@
 #include "attest/kernels/engines/exec/exec_engine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/kernels/code_image.hpp"
 #include "attest/kernels/engine_failure.hpp"

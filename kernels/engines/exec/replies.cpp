@@ -1,6 +1,6 @@
 #include "attest/kernels/engines/exec/replies.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "attest/kernels/engines/exec/tensor_files.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "attest/kernels/engines/host/host_engine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "attest/kernels/engines/host/library_process.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/kernels/engine_failure.hpp"
 #include "attest/kernels/rocm/environment.hpp"

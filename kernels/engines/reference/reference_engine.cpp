@@ -1,6 +1,6 @@
 #include "attest/kernels/engines/reference/reference_engine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/kernels/engines/reference/passes.hpp"
 #include "attest/reference/support/error.hpp"

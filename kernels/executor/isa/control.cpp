@@ -1,5 +1,5 @@
 // Branches, waits, barriers and the mode register.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/kernels/executor/isa/opcodes.hpp"
 #include "attest/kernels/executor/workgroup.hpp"

@@ -1,7 +1,7 @@
 // The DS instructions.
 #include "attest/kernels/executor/isa/lds.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

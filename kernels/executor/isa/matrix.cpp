@@ -1,7 +1,7 @@
 // The opcodes of the matrix unit. See docs/mfma.md.
 #include "attest/kernels/executor/isa/matrix.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/kernels/executor/isa/opcodes.hpp"
 

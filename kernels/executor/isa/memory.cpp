@@ -1,5 +1,5 @@
 // Scalar loads, and the buffer, global, flat and scratch instructions.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/kernels/executor/global_memory.hpp"
 #include "attest/kernels/executor/isa/addressing.hpp"

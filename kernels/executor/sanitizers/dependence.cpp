@@ -1,6 +1,6 @@
 #include "attest/kernels/executor/sanitizers/dependence.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "attest/kernels/executor/sanitizers/lds_monitor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

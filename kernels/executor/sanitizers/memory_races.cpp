@@ -1,6 +1,7 @@
 #include "attest/kernels/executor/sanitizers/memory_races.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstring>

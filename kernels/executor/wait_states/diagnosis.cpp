@@ -1,6 +1,6 @@
 #include "attest/kernels/executor/wait_states/diagnosis.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace attest::executor {
 

@@ -1,6 +1,6 @@
 #include "kernels/executor/instruction_cases.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <set>

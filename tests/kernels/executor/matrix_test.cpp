@@ -1,6 +1,6 @@
 // Every matrix instruction against a plain product, with the layouts as AMD's manuals tabulate them.
 // tests/mmasim/ checks the roundings of the exact form.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <bit>

@@ -1,5 +1,5 @@
 // What the instruction tables cannot show: modes that a descriptor sets, and cases that end in a diagnostic.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "kernels/executor/bench.hpp"
 

@@ -1,7 +1,7 @@
 // HIP programs compiled by clang, against the same C++ on the host.
 #include "kernels/executor/programs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "attest/reference/support/random.hpp"
 #include "kernels/executor/bench.hpp"

@@ -1,5 +1,5 @@
 // Races for LDS and for device memory.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "kernels/executor/scenarios.hpp"
 

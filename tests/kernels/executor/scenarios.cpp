@@ -1,6 +1,6 @@
 #include "kernels/executor/scenarios.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace attest::executor {
 

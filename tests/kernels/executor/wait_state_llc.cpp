@@ -1,6 +1,6 @@
 #include "kernels/executor/wait_state_llc.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdlib>

@@ -1,5 +1,5 @@
 // The wait-state scan on planted faults, on clang's kernels and on a fault from AITER's history.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 // Times the reference on a GPU, for compare.py. Prints one JSON object.
 //
 //   attest_time_reference hip|cuda forward|backward unmasked|causal BATCHES HEADS LENGTH HEAD_SIZE RUNS
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <thread>

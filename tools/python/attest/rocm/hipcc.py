@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from attest.replies import Unsupported
-from attest.rocm import cache, command_line, environment, sdk, torch_headers
+from attest.rocm import cache, command_line, environment, llvm, sdk, torch_headers
 from attest.rocm.command_line import CommandLine, Flag, words
 
-_CLANG = "clang++-22"
+_CLANG = llvm.program("clang++")
 # These ask for something other than an object or a program, and go to clang in one piece.
 _OTHER_PRODUCTS = (
     *("-E", "-S", "-M", "-MM", "-fsyntax-only", "-emit-llvm", "-fgpu-rdc", "-save-temps", "--save-temps", "-###"),
@@ -108,9 +108,10 @@ def _compile(line: CommandLine, source: str, output: Path) -> None:
         if b"__hip_fatbin\0" in host.read_bytes():
             _compile_device_side(flags, source, scratch)
             whole = scratch / "both.o"
-            _run(["ld.lld-22", "-r", host, scratch / "device.o", "-o", whole])
+            _run([llvm.program("ld.lld"), "-r", host, scratch / "device.o", "-o", whole])
         # Every object has these names.
-        _run(["llvm-objcopy-22", "--localize-symbol=__hip_fatbin", "--localize-symbol=__hip_cuid_", whole, output])
+        hidden = ["--localize-symbol=__hip_fatbin", "--localize-symbol=__hip_cuid_"]
+        _run([llvm.program("llvm-objcopy"), *hidden, whole, output])
 
 
 def _link_flags() -> list[str]:

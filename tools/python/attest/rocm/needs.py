@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from attest.replies import Unsupported
-from attest.rocm import environment
+from attest.rocm import environment, llvm
 
 DEBIAN_HEADERS = Path("/usr/include/hip")
 _TRITON = "triton==3.7.1"
-_PROGRAMS = {"clang++-22": "clang-22", "ld.lld-22": "lld-22", "llvm-objcopy-22": "llvm-22", "ccache": "ccache"}
+_LLVM_PACKAGES = {"clang++": "clang-22", "ld.lld": "lld-22", "llvm-objcopy": "llvm-22"}
 # The module that AITER imports, and the package that holds it.
 _AITER_PACKAGES = {
     name: name for name in ("einops", "numpy", "packaging", "pandas", "psutil", "pybind11", "setuptools")
@@ -36,9 +36,12 @@ def _in_triton(path: str) -> Path | None:
 
 
 def _compiler() -> Path:
-    if missing := [package for program, package in _PROGRAMS.items() if not shutil.which(program)]:
-        raise Unsupported(f"hipcc cannot compile: apt-get install {' '.join(missing)}")
-    return Path(shutil.which("clang++-22") or "")
+    missing = [package for program, package in _LLVM_PACKAGES.items() if not llvm.is_installed(program)]
+    missing += [] if shutil.which("ccache") else ["ccache"]
+    if missing:
+        elsewhere = "conda install -c conda-forge clangxx=22 lld=22 llvm-tools=22 ccache"
+        raise Unsupported(f"hipcc cannot compile: apt-get install {' '.join(missing)}, or {elsewhere}")
+    return Path(llvm.program("clang++"))
 
 
 def _hip_headers() -> Path:

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 from types import ModuleType
 
-from attest.rocm import cache, environment, needs
+from attest.rocm import cache, environment, llvm, needs
 
 # ROCm has a library of one constant for each setting, and clang links those that its flags choose. Triton has none.
 _SWITCHES = {
@@ -58,8 +58,8 @@ def _gather_device_libraries(into: Path) -> None:
                 f"@__oclc_{constant} = linkonce_odr hidden local_unnamed_addr addrspace(4) constant {value}\n"
                 for constant, value in constants.items()
             )
-            command = ["clang++-22", "--target=amdgcn-amd-amdhsa", "-nogpulib", "-w", "-x", "ir", "-emit-llvm", "-c"]
-            subprocess.run([*command, "-", "-o", into / f"{name}.bc"], input=source, text=True, check=True)
+            flags = ["--target=amdgcn-amd-amdhsa", "-nogpulib", "-w", "-x", "ir", "-emit-llvm", "-c", "-", "-o"]
+            subprocess.run([llvm.program("clang++"), *flags, into / f"{name}.bc"], input=source, text=True, check=True)
 
 
 @functools.cache
@@ -68,7 +68,7 @@ def folder() -> Path:
     home = environment.home()
     key = [
         str(needs.require("compiler").stat().st_size),
-        subprocess.check_output(["llvm-config-22", "--version"]),
+        subprocess.check_output([needs.require("compiler"), "-dumpversion"]),
         hip_version(),
         str(
             needs.require("hip-headers") if needs.require("hip-headers").is_relative_to(environment.real_rocm()) else ""

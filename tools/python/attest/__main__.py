@@ -1,0 +1,5 @@
+import sys
+
+from attest.program import main
+
+sys.exit(main())
