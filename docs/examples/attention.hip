@@ -1,4 +1,4 @@
-// Plain attention in fp32 with one thread for each query, and a planted fault. See ../debugging.md.
+// Plain attention in fp32 with one thread for each query, and a planted fault. See ../guides/read-a-finding.md.
 #define DEVICE __attribute__((device, always_inline)) inline
 
 constexpr int kDim = 16;
