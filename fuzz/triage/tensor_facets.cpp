@@ -176,6 +176,7 @@ std::optional<Facet> tensor_facet(const std::string& key) {
 
 std::vector<std::string> data_type_names() {
   std::vector<std::string> names;
+  names.reserve(kDataTypeCount);
   for (int type = 0; type < kDataTypeCount; ++type) {
     names.emplace_back(name_of(static_cast<DataType>(type)));
   }
