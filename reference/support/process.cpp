@@ -14,6 +14,7 @@
 #include <cmath>
 #include <csignal>
 #include <cstring>
+#include <future>
 
 #include "attest/reference/support/error.hpp"
 #include "attest/reference/support/process_ending.hpp"
@@ -52,12 +53,9 @@ ChildProcess::ChildProcess(const std::vector<std::string>& command) {
   // A socket rather than pipes, so that writing to a dead child raises no SIGPIPE.
   std::array<int, 2> sockets{-1, -1};
   std::array<int, 2> error_pipe{-1, -1};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) == 0 &&
-      pipe2(error_pipe.data(), O_CLOEXEC) == 0) {
-    pid_ = fork();
-  }
-  int error = pid_ < 0 ? errno : 0;
-  if (pid_ == 0) become(arguments.data(), sockets[1], error_pipe[1]);
+  const bool is_connected = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) == 0 &&
+                            pipe2(error_pipe.data(), O_CLOEXEC) == 0;
+  int error = is_connected ? start(arguments.data(), sockets[1], error_pipe[1]) : errno;
   socket_ = sockets[0];
   close(sockets[1]);
   close(error_pipe[1]);
@@ -67,6 +65,18 @@ ChildProcess::ChildProcess(const std::vector<std::string>& command) {
     stop();
     throw InputError(fmt::format("{}: cannot start: {}", command.front(), std::strerror(error)));
   }
+}
+
+int ChildProcess::start(char* const* arguments, int socket, int error_pipe) {
+  std::promise<int> forked;
+  std::future<int> error = forked.get_future();
+  parent_ = std::thread([=, this, forked = std::move(forked)]() mutable {
+    pid_ = fork();
+    if (pid_ == 0) become(arguments, socket, error_pipe);
+    forked.set_value(pid_ < 0 ? errno : 0);
+    is_stopped_.acquire();
+  });
+  return error.get();
 }
 
 ChildProcess::~ChildProcess() { stop(); }
@@ -127,8 +137,15 @@ std::optional<std::string> ChildProcess::receive_bytes(size_t count, double time
 std::string ChildProcess::stop() {
   if (socket_ >= 0) close(socket_);
   socket_ = -1;
-  if (pid_ <= 0) return ending_;
+  if (pid_ > 0) bury();
+  if (parent_.joinable()) {
+    is_stopped_.release();
+    parent_.join();
+  }
+  return ending_;
+}
 
+void ChildProcess::bury() {
   // A child that closed its output is about to exit; killing it at once would hide its own status.
   siginfo_t state{};
   for (int tries = 0; ended_ && tries < 100 && state.si_pid == 0; ++tries) {
@@ -143,7 +160,6 @@ std::string ChildProcess::stop() {
   ending_ = received_.size() > kMaxLineBytes
                 ? fmt::format("sent a line longer than the limit of {} MiB", kMaxLineBytes >> 20)
                 : describe_ending(status);
-  return ending_;
 }
 
 std::string describe_ending(int status) {

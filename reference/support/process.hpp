@@ -4,9 +4,11 @@
 
 #include <cstddef>
 #include <optional>
+#include <semaphore>
 #include <span>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 namespace attest {
@@ -46,8 +48,13 @@ class ChildProcess {
   static void wait_for_any(std::span<ChildProcess* const> children, double timeout_seconds);
 
  private:
-  bool receive_more(double seconds_left);  // false once the time is up or the child has ended
+  bool receive_more(double seconds_left);                         // false once the time is up or the child has ended
+  int start(char* const* arguments, int socket, int error_pipe);  // returns fork's errno, or 0
+  void bury();
 
+  // Linux ends the child with the thread that forked it, which the caller's may be long before.
+  std::thread parent_;
+  std::binary_semaphore is_stopped_{0};
   pid_t pid_ = -1;
   int socket_ = -1;
   std::string received_;

@@ -108,5 +108,14 @@ TEST(ChildProcess, ExchangesLinesAndSaysHowItEnded) {
   EXPECT_THROW(ChildProcess({"/no/such/program"}), InputError);
 }
 
+TEST(ChildProcess, OutlivesTheThreadThatStartedIt) {
+  std::optional<ChildProcess> child;
+  std::thread([&] { child.emplace(std::vector<std::string>{"cat"}); }).join();
+  for (const std::string line : {"one", "two"}) {
+    child->send_line(line, 60);
+    EXPECT_EQ(child->receive_line(60), line);
+  }
+}
+
 }  // namespace
 }  // namespace attest
