@@ -81,7 +81,8 @@ struct RunReport {
   std::map<std::string, std::vector<bool>> coverage;  // per code object, whether each basic block ran
   std::map<std::string, std::shared_ptr<const CodeObject>> code;  // what was launched, by name
   uint64_t instructions = 0;
-  bool is_aborted = false;  // a GPU fault ended the run, so the outputs were never fetched
+  bool is_aborted = false;     // a GPU fault ended the run, so the outputs were never fetched
+  bool is_order_free = false;  // the sanitizers have proved that every order of the waves gives this very run
 };
 
 // Runs launches in order. False if one was refused or stopped.

@@ -35,6 +35,7 @@ struct Checked {
   bool sampled = false;       // only some rows were run and judged
   bool sanitized = false;
   int orders = 0;                                     // of waves and workgroups; on a GPU, runs
+  bool all_orders = false;                            // the first run proved that no other order could differ
   std::map<std::string, std::vector<bool>> coverage;  // basic blocks, per kernel
 };
 

@@ -81,7 +81,10 @@ class Trial {
     }
     if (kept_) keep_run(report);
     if (has_outputs(report)) {
-      for (const Schedule schedule : scrutiny_.schedules) judge_schedule(schedule);
+      outcome_.checked.all_orders = report.is_order_free;
+      for (const Schedule schedule : scrutiny_.schedules) {
+        if (!report.is_order_free) judge_schedule(schedule);
+      }
       look_for_races();
       say_if_values_are_right();
     }

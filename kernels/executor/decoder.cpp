@@ -300,6 +300,7 @@ Instruction Decoder::decode(const Disassembly& disassembly) {
     instruction.dst[0] = instruction.src[0];
     if (opcode.name.find("cmpswap") != std::string::npos) instruction.dst[0].count /= 2;
   }
+  instruction.is_plain = is_plain(instruction);
   return instruction;
 }
 

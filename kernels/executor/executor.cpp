@@ -156,7 +156,12 @@ class Executor : public Device {
     const auto launch_all = [&](std::span<const Binding> given, const Launcher& launcher) {
       launcher(given, launches);
     };
-    return run_host_code(bindings, launch_all, options);
+    RunReport report = run_host_code(bindings, launch_all, options);
+    // A stray read may begin outside the buffer that another wave writes, and then the race check does not see it.
+    const auto is_stray = [](const Diagnostic& found) { return found.kind == FaultKind::OutOfBounds; };
+    report.is_order_free =
+        options.sanitize && facts_.is_order_free && std::ranges::none_of(report.diagnostics, is_stray);
+    return report;
   }
 
   RunReport run_host_code(std::span<const Binding> bindings, const HostCode& host_code,
@@ -176,7 +181,7 @@ class Executor : public Device {
       run_once(copies, host_code, varied, probe, result);
       return result;
     });
-    has_float_sums_ = false;
+    facts_ = {};
     bool is_whole = run_once(bindings, host_code, steady, {}, report);
     // On several threads, workgroups that race give other outputs each time, and no two runs could be compared.
     if (steady.threads > 1 && std::ranges::any_of(report.diagnostics, is_memory_race)) {
@@ -185,7 +190,8 @@ class Executor : public Device {
       report = {};
       is_whole = run_once(bindings, host_code, steady, {}, report);
     }
-    if (is_whole) check.judge(report.diagnostics, has_float_sums_);
+    if (is_whole) check.judge(report.diagnostics, facts_);
+    facts_.is_order_free = facts_.is_order_free && is_whole;
     return report;
   }
 
@@ -248,7 +254,7 @@ class Executor : public Device {
 
     const uint64_t stopped = run_workgroups(workers, workgroups, races.get());
     collect_diagnostics(workers, races.get(), stopped, report.diagnostics);
-    has_float_sums_ = has_float_sums_ || (races && races->has_float_sums());
+    if (races) note_facts(workers, *races);
     // How far other threads got before a stop is a matter of timing.
     if (stopped != kNever) return false;
     collect_counts(workers, dispatch, report);
@@ -256,9 +262,18 @@ class Executor : public Device {
     return true;
   }
 
+  void note_facts(std::span<Workgroup> workers, const MemoryRaces& races) {
+    facts_.has_float_sums |= races.has_float_sums();
+    facts_.is_order_free &= races.is_order_free();
+    for (Workgroup& worker : workers) {
+      facts_.uses_no_garbage &= worker.garbage_watch().holds();
+      facts_.is_order_free &= worker.lds_monitor()->is_order_free();
+    }
+  }
+
   ExecutorSettings settings_;
   std::vector<Workgroup> workers_;
-  bool has_float_sums_ = false;  // in the sanitized run
+  RunFacts facts_;  // of the sanitized run
 };
 
 }  // namespace

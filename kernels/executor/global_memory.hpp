@@ -24,6 +24,19 @@ class GlobalMemory {
     }
   }
 
+  // Reads `kBytes` for every lane, to `data` in the order of the lanes.
+  template <uint32_t kBytes>
+  ATTEST_INLINE void read_all(const std::array<uint64_t, kLanes>& addresses, std::byte* data) {
+    for (int lane = 0; lane < kLanes;) {
+      read(addresses[lane], data + lane * kBytes, kBytes);
+      const Window<const std::byte> window = readable_;  // a copy, which no store can alias
+      const uint64_t starts = window.size < kBytes ? 0 : window.size - kBytes + 1;
+      for (++lane; lane < kLanes && addresses[lane] - window.address < starts; ++lane) {
+        std::memcpy(data + lane * kBytes, window.data + (addresses[lane] - window.address), kBytes);
+      }
+    }
+  }
+
   ATTEST_INLINE void write(uint64_t address, const void* data, uint32_t bytes) {
     if (writable_.holds(address, bytes)) [[likely]] {
       std::memcpy(writable_.data + (address - writable_.address), data, bytes);

@@ -8,6 +8,8 @@
 
 // For code that must take on the instruction level of the function that calls it.
 #define ATTEST_INLINE [[gnu::always_inline, gnu::flatten]] inline
+// For code that only the widest level runs.
+#define ATTEST_AVX512 [[gnu::target("avx2,fma,bmi2,avx512f,avx512bw,avx512dq,avx512vl")]]
 
 namespace attest::executor {
 
@@ -29,9 +31,9 @@ struct PerLevel {
   std::array<Function, 3> versions{};
 
   // Attributes rather than compiler flags, so that no shared inline function is built for a level the host lacks.
-  template <Function kBody>
+  template <Function kBody, Function kWideBody = kBody>
   static constexpr PerLevel compiled() {
-    return {{baseline<kBody>, avx2<kBody>, avx512<kBody>}};
+    return {{baseline<kBody>, avx2<kBody>, avx512<kWideBody>}};
   }
   static constexpr PerLevel same(Function body) { return {{body, body, body}}; }
 
@@ -47,7 +49,7 @@ struct PerLevel {
     kBody(args...);
   }
   template <Function kBody>
-  [[gnu::target("avx2,fma,bmi2,avx512f,avx512bw,avx512dq,avx512vl")]] static void avx512(Args... args) {
+  ATTEST_AVX512 static void avx512(Args... args) {
     kBody(args...);
   }
 };

@@ -144,9 +144,13 @@ struct Instruction {
 
   std::array<uint8_t, 2> matrix_format{};  // cbsz and blgp
   uint8_t abid = 0;
+  bool is_plain = false;
 
   bool has(uint32_t modifier) const { return (modifiers & modifier) != 0; }
 };
+
+// Whether a vector ALU instruction only applies its lane function to at most three whole registers or scalars.
+bool is_plain(const Instruction& instruction);
 
 // What a lane function may know besides its sources.
 struct LaneContext {

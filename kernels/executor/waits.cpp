@@ -80,7 +80,7 @@ void InOrderQueue::wait_until_at_most(uint32_t left) {
 }
 
 const PendingOperation* InOrderQueue::last_writer_of(const Operand& operand, LaneMask lanes) const {
-  if ((operand.vector_groups() & vector_groups_) == 0) return nullptr;
+  if (!may_write(operand)) return nullptr;
   for (uint32_t i = issued_; i != finished_; --i) {
     const PendingOperation& operation = operations_[(i - 1) % operations_.size()];
     if (operation.destination.overlaps(operand) && (operation.lanes & lanes) != 0) return &operation;
@@ -114,6 +114,14 @@ void Waits::clear() {
 void check_waits(Wave& wave, const Instruction& instruction) {
   if (instruction.opcode->unit == Unit::Lds) wave.waits.lds.make_room();
   if (instruction.opcode->unit == Unit::VectorMemory) wave.waits.vector_memory.make_room();
+  const Waits& waits = wave.waits;
+  const auto is_awaited = [&](const Operand& operand) {
+    return operand.is_vector() && (waits.vector_memory.may_write(operand) || waits.lds.may_write(operand));
+  };
+  if (waits.unordered.empty() && std::ranges::none_of(instruction.src, is_awaited) &&
+      std::ranges::none_of(instruction.dst, is_awaited)) {
+    return;
+  }
   EarlyUse use(wave, instruction);
   for (const Operand& source : instruction.src) use.consider(source, true);
   for (const Operand& destination : instruction.dst) use.consider(destination, false);

@@ -41,18 +41,31 @@ class InOrderQueue {
   void push(const PendingOperation& operation) {
     make_room();
     operations_[issued_++ % operations_.size()] = operation;
-    vector_groups_ |= operation.destination.vector_groups();
+    const Operand& destination = operation.destination;
+    vector_groups_ |= destination.vector_groups();
+    for (int row = 0; row < destination.count; ++row) last_loads_[destination.index + row] = issued_;
   }
   void wait_until_at_most(uint32_t left);
+  bool may_write(const Operand& operand) const {
+    if ((operand.vector_groups() & vector_groups_) == 0) return false;
+    for (int row = 0; row < operand.count; ++row) {
+      if (last_loads_[operand.index + row] > finished_) return true;
+    }
+    return false;
+  }
   const PendingOperation* last_writer_of(const Operand& operand, LaneMask lanes) const;
 
   uint64_t vector_groups() const { return vector_groups_; }  // may hold too many
   uint32_t issued() const { return issued_; }
   uint32_t finished() const { return finished_; }
-  void clear() { issued_ = finished_ = vector_groups_ = 0; }
+  void clear() {
+    issued_ = finished_ = vector_groups_ = 0;
+    last_loads_ = {};
+  }
 
  private:
   std::array<PendingOperation, 64> operations_;
+  std::array<uint32_t, kVectorRegisters> last_loads_{};  // for each register, issued() after the last load into it
   uint32_t capacity_;
   uint32_t issued_ = 0;
   uint32_t finished_ = 0;

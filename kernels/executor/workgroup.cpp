@@ -32,6 +32,8 @@ void Workgroup::begin_launch(const Dispatch& dispatch, MemoryRaces* races) {
   reported_.clear();
   blocks_run_.assign(dispatch.program->blocks + 1, 0);
   instructions_ = 0;
+  lds_monitor_.begin_launch();
+  garbage_watch_.begin_launch(*dispatch.program, dispatch.options->sanitize);
 }
 
 void Workgroup::fill_with_garbage(Wave& wave) const {
@@ -102,6 +104,7 @@ uint64_t Workgroup::advance(Wave& wave, uint32_t steps, uint32_t unseen_steps) {
     blocks_run[instruction.block] = 1;
     wave.waits.clock += instruction.slots;
     if (wave.waits.may_conflict(instruction)) check_waits(wave, instruction);
+    if (garbage_watch_.holds()) garbage_watch_.note_operands(wave);
     if (observer != nullptr) [[unlikely]]
       observer->before(wave);
     instruction.opcode->run[level](wave, instruction);
@@ -191,6 +194,7 @@ bool Workgroup::run(const Dim3& id, uint64_t order) {
   order_ = order;
   shuffle_state_ = derive_seed(dispatch_->options->seed, order);
   start_lds();
+  garbage_watch_.begin_workgroup(dispatch_->waves());
   for (int index = 0; index < dispatch_->waves(); ++index) start_wave(*waves_[index], index);
   running_ = waves_[0].get();
   access_log_ = {order, id};

@@ -12,6 +12,7 @@
 #include "attest/kernels/executor/dispatch.hpp"
 #include "attest/kernels/executor/observation.hpp"
 #include "attest/kernels/executor/sanitizers/access_log.hpp"
+#include "attest/kernels/executor/sanitizers/garbage_watch.hpp"
 #include "attest/kernels/executor/sanitizers/lds_monitor.hpp"
 #include "attest/kernels/executor/wave.hpp"
 
@@ -33,6 +34,7 @@ class Workgroup {
   const Dim3& id() const { return id_; }
   std::span<std::byte> lds() { return std::as_writable_bytes(std::span(lds_)); }
   LdsMonitor* lds_monitor() { return dispatch_->options->sanitize ? &lds_monitor_ : nullptr; }
+  GarbageWatch& garbage_watch() { return garbage_watch_; }
   AccessLog* access_log();  // null unless races are looked for
 
   // True once for each instruction, verdict and kind in a launch. Ask before composing a message.
@@ -65,6 +67,7 @@ class Workgroup {
   Wave* running_ = nullptr;
   std::vector<uint32_t> lds_;
   LdsMonitor lds_monitor_;
+  GarbageWatch garbage_watch_;
   MemoryRaces* races_ = nullptr;
   AccessLog access_log_;
   uint64_t shuffle_state_ = 0;

@@ -48,7 +48,8 @@ using reports::ShownFinding;
 
 Json checked_to_json(const Checked& checked) {
   Json json = {{"outputs", Json::array()},       {"vacuous", Json::array()}, {"sampled", checked.sampled},
-               {"sanitized", checked.sanitized}, {"orders", checked.orders}, {"blocks", Json::object()}};
+               {"sanitized", checked.sanitized}, {"orders", checked.orders}, {"all_orders", checked.all_orders},
+               {"blocks", Json::object()}};
   for (const Port port : checked.outputs) json["outputs"].push_back(name_of(port));
   for (const Port port : checked.vacuous) json["vacuous"].push_back(name_of(port));
   for (const auto& [kernel, blocks] : checked.coverage) {

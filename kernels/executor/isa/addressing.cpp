@@ -11,7 +11,8 @@ bool present(const Operand& operand) { return operand.kind != Operand::Kind::Non
 
 // A raw buffer checks where each dword ends, scalar offset included: production kernels prefetch past the end and rely
 // on that. A structured buffer checks the index alone.
-void resolve_buffer(Wave& wave, const Instruction& instruction, const Operands& operands, LaneAddresses& out) {
+ATTEST_INLINE void resolve_buffer(Wave& wave, const Instruction& instruction, const Operands& operands,
+                                  LaneAddresses& out) {
   const BufferResource resource(wave, operands[1]);
   const uint64_t scalar_offset = wave.read32(operands[2]);
   const bool indexed = instruction.has(kIdxen);
@@ -43,7 +44,8 @@ void resolve_buffer(Wave& wave, const Instruction& instruction, const Operands& 
   });
 }
 
-void resolve_global(Wave& wave, const Instruction& instruction, const Operands& operands, LaneAddresses& out) {
+ATTEST_INLINE void resolve_global(Wave& wave, const Instruction& instruction, const Operands& operands,
+                                  LaneAddresses& out) {
   const Row* vector = wave.rows(operands[0]);
   const Row& high = present(operands[1]) ? kZeros : vector[1];
   const uint64_t start = (present(operands[1]) ? wave.read64(operands[1]) : 0) + int64_t{instruction.offset};
@@ -51,7 +53,8 @@ void resolve_global(Wave& wave, const Instruction& instruction, const Operands& 
   out.global = wave.exec();
 }
 
-void resolve_flat(Wave& wave, const Instruction& instruction, const Operands& operands, LaneAddresses& out) {
+ATTEST_INLINE void resolve_flat(Wave& wave, const Instruction& instruction, const Operands& operands,
+                                LaneAddresses& out) {
   resolve_global(wave, instruction, operands, out);
   for_each_lane(wave.exec(), [&](int lane) {
     if (out.address[lane] >> 32 == kSharedAperture >> 32) out.shared |= lane_bit(lane);
@@ -60,7 +63,8 @@ void resolve_flat(Wave& wave, const Instruction& instruction, const Operands& op
   out.global &= ~(out.shared | out.stack);
 }
 
-void resolve_scratch(Wave& wave, const Instruction& instruction, const Operands& operands, LaneAddresses& out) {
+ATTEST_INLINE void resolve_scratch(Wave& wave, const Instruction& instruction, const Operands& operands,
+                                   LaneAddresses& out) {
   const Row& offsets = present(operands[0]) ? *wave.rows(operands[0]) : kZeros;
   const uint32_t start = (present(operands[1]) ? wave.read32(operands[1]) : 0) + instruction.offset;
   ATTEST_EACH_LANE(lane) out.address[lane] = start + offsets[lane];
@@ -80,9 +84,10 @@ BufferResource::BufferResource(const Wave& wave, const Operand& operand) {
   is_bound = (words[3] >> 15 & 0xF) != 0;
 }
 
-const Addressing kBufferAddressing{"buffer_", 3, 0, kOffen | kIdxen, resolve_buffer};
-const Addressing kGlobalAddressing{"global_", 2, 1, 0, resolve_global};
-const Addressing kFlatAddressing{"flat_", 1, 1, 0, resolve_flat};
-const Addressing kScratchAddressing{"scratch_", 2, 1, 0, resolve_scratch};
+constinit const Addressing kBufferAddressing{"buffer_", 3, 0, kOffen | kIdxen,
+                                             Addressing::Resolver::compiled<resolve_buffer>()};
+constinit const Addressing kGlobalAddressing{"global_", 2, 1, 0, Addressing::Resolver::compiled<resolve_global>()};
+constinit const Addressing kFlatAddressing{"flat_", 1, 1, 0, Addressing::Resolver::compiled<resolve_flat>()};
+constinit const Addressing kScratchAddressing{"scratch_", 2, 1, 0, Addressing::Resolver::compiled<resolve_scratch>()};
 
 }  // namespace attest::executor

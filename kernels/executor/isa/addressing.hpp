@@ -21,7 +21,8 @@ struct Addressing {
   int data_position;  // among the sources of a store or an atomic
   uint32_t modifiers;
   // `operands` leaves the data out. Active lanes in no mask are out of range: they load 0 and store nothing.
-  void (*resolve)(Wave&, const Instruction&, const std::array<Operand, 3>& operands, LaneAddresses&);
+  using Resolver = PerLevel<Wave&, const Instruction&, const std::array<Operand, 3>& /*operands*/, LaneAddresses&>;
+  Resolver resolve;
 };
 
 extern const Addressing kBufferAddressing;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "attest/kernels/executor/isa/opcodes.hpp"
+#include "attest/kernels/executor/workgroup.hpp"
 
 namespace attest::executor {
 namespace {
@@ -15,7 +16,10 @@ constexpr int kFirstOperandBit = 12;
 constexpr uint32_t kOperands = 0xF << kFirstOperandBit;
 constexpr int kDestination = 3;
 
-void set_field(Wave& wave, uint32_t field, uint32_t bits) { wave.s[kM0] = (wave.s[kM0] & ~field) | (bits & field); }
+void set_field(Wave& wave, uint32_t field, uint32_t bits) {
+  wave.group->garbage_watch().give_up();  // the rest of M0 may be undefined
+  wave.s[kM0] = (wave.s[kM0] & ~field) | (bits & field);
+}
 
 void set_index(Wave& wave, const Instruction& instruction) { set_field(wave, kIndex, wave.read32(instruction.src[0])); }
 

@@ -1,4 +1,6 @@
 // Dense MFMA, in the fast form unless the launch asks for the exact one.
+#include <immintrin.h>
+
 #include "attest/kernels/executor/isa/matrix.hpp"
 #include "attest/kernels/executor/workgroup.hpp"
 
@@ -45,9 +47,47 @@ ATTEST_INLINE void multiply(const Tiles& shared) {
   }
 }
 
+// The same sums in the same order, sixteen at a time: so many keep both multipliers busy, and share their loads.
+template <int kSide>
+ATTEST_AVX512 ATTEST_INLINE void multiply_wide_block(const Tiles& tiles, int first_register, int first_lane) {
+  constexpr int kStrips = kLanes / kSide;
+  constexpr int kSums = 16;
+  const auto register_of = [=](int sum) { return first_register + sum / kStrips; };
+  const auto lane_of = [=](int sum) { return first_lane + sum % kStrips * kStrip; };
+  __m512 sums[kSums] = {};
+  for (int element = 0; element < tiles.elements; ++element) {
+#pragma GCC unroll 4
+    for (int run = 0; run < kLanes; run += kSide) {
+#pragma GCC unroll 16
+      for (int i = 0; i < kSums; ++i) {
+        const float a = float_of(tiles.a[element][run + result_row(kSide, register_of(i), lane_of(i))]);
+        sums[i] = _mm512_fmadd_ps(_mm512_set1_ps(a), strip(tiles.b[element], run + lane_of(i) % kSide), sums[i]);
+      }
+    }
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kSums; ++i) {
+    constexpr int kReplaceNans = 0x11111100;  // for each class of number, 1 keeps it and 0 takes the first operand
+    const __m512 sum = sums[i] + strip(tiles.c[register_of(i)], lane_of(i));
+    __m512 result = _mm512_set1_ps(kNan<float>);
+    result = _mm512_fixupimm_ps(result, sum, _mm512_set1_epi32(kReplaceNans), 0);
+    _mm512_store_ps(&tiles.d[register_of(i)][lane_of(i)], result);
+  }
+}
+
+template <int kSide, Accumulation kHow>
+ATTEST_AVX512 ATTEST_INLINE void multiply_wide(const Tiles& shared) {
+  if (kHow != Accumulation::Once) return multiply<kSide, kHow>(shared);
+  const Tiles tiles = shared;
+  if (kSide == 16) return multiply_wide_block<kSide>(tiles, 0, 0);
+#pragma GCC unroll 4
+  for (int block = 0; block < 4; ++block) multiply_wide_block<kSide>(tiles, block / 2 * 8, block % 2 * kSide);
+}
+
 template <int kSide, Accumulation kHow>
 ATTEST_INLINE void run_dense(Wave& wave, const Instruction& instruction) {
-  static constexpr auto kMultiply = PerLevel<const Tiles&>::compiled<multiply<kSide, kHow>>();
+  static constexpr auto kMultiply =
+      PerLevel<const Tiles&>::compiled<multiply<kSide, kHow>, multiply_wide<kSide, kHow>>();
   const auto [cbsz, blgp] = instruction.matrix_format;
   // While A and B have one width, their elements pair up in whatever order they lie.
   if (static_cast<Format>(std::max(cbsz, blgp)) > Format::Bf8) {

@@ -3,7 +3,7 @@
 
 #include "attest/kernels/executor/global_memory.hpp"
 #include "attest/kernels/executor/isa/addressing.hpp"
-#include "attest/kernels/executor/isa/lds.hpp"
+#include "attest/kernels/executor/isa/lds_memory.hpp"
 #include "attest/kernels/executor/isa/opcodes.hpp"
 #include "attest/kernels/executor/isa/watched_access.hpp"
 #include "attest/kernels/executor/workgroup.hpp"
@@ -40,13 +40,13 @@ void scalar_buffer_load(Wave& wave, const Instruction& instruction) {
 }
 
 // Resolves the addresses, and counts the instruction as pending.
-void issue(Wave& wave, const Instruction& instruction, const Addressing& family, bool has_data,
-           const Operand& destination, LaneAddresses& at) {
+[[gnu::noinline]] void issue(Wave& wave, const Instruction& instruction, const Addressing& family, bool has_data,
+                             const Operand& destination, LaneAddresses& at) {
   std::array<Operand, 3> operands;
   for (int i = 0; i < family.address_operands; ++i) {
     operands[i] = instruction.src[has_data && i >= family.data_position ? i + 1 : i];
   }
-  family.resolve(wave, instruction, operands, at);
+  family.resolve[wave.level](wave, instruction, operands, at);
   const LaneMask others = wave.exec() & ~at.shared;
   if (at.shared == 0 || others != 0)
     wave.waits.vector_memory.push({&instruction, destination, others, wave.waits.clock});
@@ -78,7 +78,7 @@ void for_each_stack(Wave& wave, const LaneAddresses& at, uint32_t bytes, Visit v
   });
 }
 
-void gather(Wave& wave, const LaneAddresses& at, uint32_t bytes, LaneBytes& data) {
+[[gnu::noinline]] void gather(Wave& wave, const LaneAddresses& at, uint32_t bytes, LaneBytes& data) {
   watch_load(wave, at, bytes);
   if (at.shared != 0) {
     read_lds(wave, low_halves(at), at.shared, bytes, data);
@@ -94,27 +94,63 @@ void gather(Wave& wave, const LaneAddresses& at, uint32_t bytes, LaneBytes& data
 }
 
 // Each lane's bytes go to M0 plus the instruction's offset plus the lane's own slot.
-void deliver_to_lds(Wave& wave, const Instruction& instruction, uint32_t bytes, const LaneBytes& data) {
+ATTEST_INLINE Row lds_slots(const Wave& wave, const Instruction& instruction, uint32_t bytes) {
   // The global forms take M0[17:2] on both architectures.
   const uint32_t mask = instruction.has(kToLds) ? (1U << architecture(wave.arch).lds_load_address_bits) - 1 : 0x3FFFC;
   const uint32_t start = (wave.s[kM0] & mask) + instruction.offset;
   const uint32_t slot = bytes > 4 ? 16 : 4;
   Row addresses;
   ATTEST_EACH_LANE(lane) addresses[lane] = start + slot * lane;
-  write_lds(wave, addresses, wave.exec(), std::max(bytes, 4U), data, LdsWrite::Load);
+  return addresses;
+}
+
+// For a load by every lane from device memory. False if it needs more care, and then nothing was done.
+template <uint32_t kDwords>
+ATTEST_INLINE bool load_simply(Wave& wave, const Instruction& instruction, const LaneAddresses& at) {
+  constexpr uint32_t kBytes = 4 * kDwords;
+  const bool is_to_lds = !instruction.dst[0].is_vector();
+  LdsAccess access{lds_slots(wave, instruction, kBytes), kAllLanes, kBytes};
+  if (is_to_lds && !is_simple(wave, access)) return false;
+  watch_load(wave, at, kBytes);
+  alignas(64) std::array<std::byte, size_t{kBytes} * kLanes> data;
+  GlobalMemory(wave).read_all<kBytes>(at.address, data.data());
+  if (!is_to_lds) {
+    Row* registers = wave.rows(instruction.dst[0]);
+    if (kDwords == 1) {
+      std::memcpy(registers, data.data(), sizeof(Row));
+    } else {
+      load_registers<kDwords>([&](int lane) { return &data[lane * kBytes]; }, registers);
+    }
+    return true;
+  }
+  std::byte* const slots = wave.group->lds().data() + access.range.begin;
+  if (LdsMonitor* monitor = wave.group->lds_monitor()) {
+    Row changes;
+    ATTEST_EACH_LANE(lane)
+    changes[lane] = std::memcmp(slots + lane * kBytes, &data[lane * kBytes], kBytes) != 0 ? ~0U : 0;
+    monitor->write(wave, access, pack_mask(changes), LdsWrite::Load);
+  }
+  std::memcpy(slots, data.data(), sizeof data);
+  return true;
 }
 
 template <const Addressing& kFamily>
-void load(Wave& wave, const Instruction& instruction) {
+ATTEST_INLINE void load(Wave& wave, const Instruction& instruction) {
   const Width width = Width::of(instruction);
   LaneAddresses at;
   issue(wave, instruction, kFamily, false, instruction.dst[0], at);
+  if (at.global == kAllLanes) {
+    if (width.bytes == 16 && load_simply<4>(wave, instruction, at)) return;
+    if (width.bytes == 8 && load_simply<2>(wave, instruction, at)) return;
+    if (width.bytes == 4 && load_simply<1>(wave, instruction, at)) return;
+  }
   LaneBytes data;
   gather(wave, at, width.bytes, data);
   if (instruction.dst[0].is_vector()) {
     bytes_to_registers(data, width, wave.exec(), wave.rows(instruction.dst[0]));
   } else {
-    deliver_to_lds(wave, instruction, width.bytes, data);
+    write_lds(wave, lds_slots(wave, instruction, width.bytes), wave.exec(), std::max<uint32_t>(width.bytes, 4), data,
+              LdsWrite::Load);
   }
 }
 
@@ -182,24 +218,24 @@ constexpr std::pair<const char*, Width> kStores[] = {
 
 template <const Addressing& kFamily>
 void add_family(OpcodeTable& table) {
-  const auto add = [&](const std::string& name, Handler::Function run, int data_operands, Width width) -> Opcode& {
-    return add_opcode(table, kFamily.prefix + name, Unit::VectorMemory, Handler::same(run),
-                      kFamily.address_operands + data_operands, kFamily.modifiers | kOffset | kSc0 | kSc1 | kCache,
-                      width.parameter());
+  const auto add = [&](const std::string& name, const Handler& run, int data_operands, Width width) -> Opcode& {
+    return add_opcode(table, kFamily.prefix + name, Unit::VectorMemory, run, kFamily.address_operands + data_operands,
+                      kFamily.modifiers | kOffset | kSc0 | kSc1 | kCache, width.parameter());
   };
+  constexpr auto kLoad = Handler::compiled<load<kFamily>>();
   for (const auto& [name, width] : kLoads) {
     const bool reaches_lds = !width.sign_extend && width.bytes != 8;
-    Opcode& opcode = add(std::string("load_") + name, load<kFamily>, 0, width);
+    Opcode& opcode = add(std::string("load_") + name, kLoad, 0, width);
     if (reaches_lds && &kFamily == &kBufferAddressing) opcode.accepting(kToLds);
-    if (reaches_lds && &kFamily == &kGlobalAddressing) add(std::string("load_lds_") + name, load<kFamily>, 0, width);
+    if (reaches_lds && &kFamily == &kGlobalAddressing) add(std::string("load_lds_") + name, kLoad, 0, width);
   }
-  for (const auto& [name, width] : kStores) add(std::string("store_") + name, store<kFamily>, 1, width);
+  for (const auto& [name, width] : kStores) add(std::string("store_") + name, Handler::same(store<kFamily>), 1, width);
   if (&kFamily == &kScratchAddressing) return;
   uint8_t position = 0;
   for (const AtomicOperation& operation : atomic_operations()) {
     const Width width{.bytes = operation.bytes, .atomic = position++};
     if (operation.memory_name.empty()) continue;
-    add("atomic_" + std::string(operation.memory_name), update<kFamily>, 1, width).with(kGlobalAtomic);
+    add("atomic_" + std::string(operation.memory_name), Handler::same(update<kFamily>), 1, width).with(kGlobalAtomic);
   }
 }
 

@@ -29,6 +29,39 @@ struct alignas(64) LaneBytes : std::array<LaneWords, kLanes> {};
 void bytes_to_registers(const LaneBytes& bytes, Width width, LaneMask lanes, Row* registers);
 void registers_to_bytes(const Row* registers, Width width, LaneBytes& bytes);
 
+using Quad = uint32_t __attribute__((vector_size(16)));
+using Quads = uint32_t __attribute__((vector_size(64), may_alias));
+
+// Fills `kDwords` registers in every lane, from the bytes at `place_of(lane)`. Sixteen lanes turn at once.
+template <int kDwords, class PlaceOf>
+ATTEST_INLINE void load_registers(PlaceOf place_of, Row* registers) {
+  for (int first = 0; first < kLanes; first += 16) {
+    Quads of_lanes[4];
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) {
+      Quad quads[4] = {};
+#pragma GCC unroll 4
+      for (int part = 0; part < 4; ++part)
+        std::memcpy(&quads[part], place_of(first + 4 * part + i), size_t{4} * kDwords);
+      of_lanes[i] = __builtin_shufflevector(__builtin_shufflevector(quads[0], quads[1], 0, 1, 2, 3, 4, 5, 6, 7),
+                                            __builtin_shufflevector(quads[2], quads[3], 0, 1, 2, 3, 4, 5, 6, 7), 0, 1,
+                                            2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    }
+    const auto store = [&](int dword, const Quads& a, const Quads& b) {
+      auto* rows = reinterpret_cast<Quads*>(&registers[dword][first]);
+      rows[0] = __builtin_shufflevector(a, b, 0, 1, 16, 17, 4, 5, 20, 21, 8, 9, 24, 25, 12, 13, 28, 29);
+      if (dword + 1 < kDwords)
+        rows[kLanes / 16] = __builtin_shufflevector(a, b, 2, 3, 18, 19, 6, 7, 22, 23, 10, 11, 26, 27, 14, 15, 30, 31);
+    };
+    const auto& [a, b, c, d] = of_lanes;
+    store(0, __builtin_shufflevector(a, b, 0, 16, 1, 17, 4, 20, 5, 21, 8, 24, 9, 25, 12, 28, 13, 29),
+          __builtin_shufflevector(c, d, 0, 16, 1, 17, 4, 20, 5, 21, 8, 24, 9, 25, 12, 28, 13, 29));
+    if (kDwords <= 2) continue;
+    store(2, __builtin_shufflevector(a, b, 2, 18, 3, 19, 6, 22, 7, 23, 10, 26, 11, 27, 14, 30, 15, 31),
+          __builtin_shufflevector(c, d, 2, 18, 3, 19, 6, 22, 7, 23, 10, 26, 11, 27, 14, 30, 15, 31));
+  }
+}
+
 // Calls `body` with the width as a constant, so that its copies are single moves.
 template <class Body>
 ATTEST_INLINE void with_constant_bytes(uint32_t bytes, Body body) {

@@ -133,7 +133,7 @@ ATTEST_INLINE void call_lanes(const Wave& wave, const Opcode& opcode, const Lane
   opcode.lanes[wave.level](rows);
 }
 
-ATTEST_INLINE void run_vector(Wave& wave, const Instruction& instruction) {
+ATTEST_INLINE void run_any_form(Wave& wave, const Instruction& instruction) {
   const Opcode& opcode = *instruction.opcode;
   SpareRows spare;
   RowPair result;
@@ -167,6 +167,20 @@ ATTEST_INLINE void run_vector(Wave& wave, const Instruction& instruction) {
   const LaneMask set = pack_mask(flags) & lanes;
   wave.write(mask, set);
   if (opcode.is(kWritesExec)) wave.set_exec(set);
+}
+
+// Most instructions have no modifier, write one register and find every lane active.
+ATTEST_INLINE void run_vector(Wave& wave, const Instruction& instruction) {
+  static constexpr auto kAnyForm = Handler::compiled<run_any_form>();
+  if (!instruction.is_plain || wave.exec() != kAllLanes) return kAnyForm[wave.level](wave, instruction);
+  std::array<Row, 3> spare;
+  LaneRows rows{.dst = wave.rows(instruction.dst[0]), .context = context_of(wave, instruction)};
+#pragma GCC unroll 3
+  for (int i = 0; i < 3; ++i) {
+    const Operand& source = instruction.src[i];
+    rows.src[i] = source.kind > Operand::Kind::Vector ? row_of(wave, source, 0, &spare[i]) : wave.rows(source);
+  }
+  instruction.opcode->lanes[wave.level](rows);
 }
 
 ATTEST_INLINE const Row* read_packed_source(Wave& wave, const Instruction& instruction, int position, int half,
@@ -212,6 +226,14 @@ Opcode& apply_traits(Opcode& opcode, uint32_t traits) {
 }
 
 }  // namespace
+
+bool is_plain(const Instruction& instruction) {
+  const Opcode& opcode = *instruction.opcode;
+  const auto is_one_row = [](Type type) { return rows_of(type) == 1 && type != Type::Mask; };
+  return instruction.modifiers == 0 && !opcode.is(kKeepsOtherHalf | kKeepsDenormals | kFlagsNan) &&
+         instruction.dst[0].is_vector() && instruction.dst[1].kind == Operand::Kind::None &&
+         instruction.src[3].kind == Operand::Kind::None && std::ranges::all_of(opcode.types, is_one_row);
+}
 
 Opcode& VectorAlu::add(std::string_view name, const LaneFunction& lanes, std::span<const Type> parameters, Type result,
                        uint32_t traits) {

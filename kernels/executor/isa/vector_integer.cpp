@@ -30,6 +30,25 @@ ATTEST_INLINE U32 permute(U32 high, U32 low, U32 selectors) {
          permuted_byte(high, low, selectors >> 16 & 0xFF) << 16 | permuted_byte(high, low, selectors >> 24) << 24;
 }
 
+constexpr auto kPermute = [](U32 high, U32 low, U32 selectors) { return permute(high, low, selectors); };
+
+// Kernels pack their weights with this, and then every lane picks the same plain bytes.
+ATTEST_INLINE void permute_rows(const LaneRows& rows) {
+  const Row& selectors = *rows.src[2];
+  const U32 first = selectors[0];
+  U32 unusual = first & 0xF8F8F8F8;
+  for (const U32 each : selectors) unusual |= each ^ first;
+  if (unusual != 0) return LaneLoop<std::remove_const_t<decltype(kPermute)>>::run(rows);
+  Row result{};
+#pragma GCC unroll 4
+  for (int place = 0; place < 32; place += 8) {
+    const U32 selector = first >> place;
+    const Row& source = *rows.src[(selector & 4) != 0 ? 0 : 1];
+    ATTEST_EACH_LANE(lane) result[lane] |= (source[lane] >> (selector & 3) * 8 & 0xFF) << place;
+  }
+  *rows.dst = result;
+}
+
 template <class T>
 ATTEST_INLINE T byte_dot_product(T a, T b) {
   const auto product = [&](U32 offset) { return bit_field(a, offset, 8) * bit_field(b, offset, 8); };
@@ -138,7 +157,7 @@ void add_bit_moves(VectorAlu& alu) {
   alu.add("v_bfm_b32", [](U32 width, U32 offset) { return bit_mask<U32>(width, offset); });
   alu.add("v_alignbit_b32", [](U32 a, U32 b, U32 n) { return static_cast<U32>((U64{a} << 32 | b) >> n % 32); });
   alu.add("v_alignbyte_b32", [](U32 a, U32 b, U32 n) { return static_cast<U32>((U64{a} << 32 | b) >> n % 4 * 8); });
-  alu.add("v_perm_b32", [](U32 high, U32 low, U32 selectors) { return permute(high, low, selectors); });
+  alu.add("v_perm_b32", kPermute).lanes = LaneFunction::compiled<permute_rows>();
   alu.add("v_bfrev_b32", [](U32 a) { return reversed_bits(a); });
   alu.add("v_bcnt_u32_b32", [](U32 a, U32 b) { return std::popcount(a) + b; });
   alu.add("v_ffbl_b32", [](U32 a) { return lowest_one(a); });

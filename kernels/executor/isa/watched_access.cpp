@@ -39,6 +39,16 @@ void log_access(const Wave& wave, AccessLog& log, size_t first, AccessKind kind,
                                             log.lanes.size()});
 }
 
+// One look serves all lanes of a load that stays near one input, as most do.
+bool reads_only_an_input(const Wave& wave, const LaneAddresses& at) {
+  uint64_t differing = 0;
+  for (const uint64_t address : at.address) differing |= address ^ at.address[0];
+  const uint64_t low_bits = differing == 0 ? 0 : ~uint64_t{0} >> std::countl_zero(differing);
+  const AddressSpace& space = *wave.group->dispatch().space;
+  const Region* region = space.near(at.address[0] & ~low_bits);
+  return region != nullptr && !region->writable() && region == space.near(at.address[0] | low_bits);
+}
+
 // sc0 alone is the scope of a workgroup, and sc1 that of the device or the system.
 bool is_atomic(const Wave& wave) { return wave.current->has(kSc1); }
 
@@ -54,7 +64,7 @@ void watch_scalar_load(Wave& wave, uint64_t address, int dwords) {
 
 void watch_load(Wave& wave, const LaneAddresses& at, uint32_t bytes) {
   AccessLog* log = wave.group->access_log();
-  if (log == nullptr) return;
+  if (log == nullptr || reads_only_an_input(wave, at)) return;
   const size_t first = log->lanes.size();
   for_each_global(at, bytes,
                   [&](int lane, uint32_t size) { log_lane(wave, *log, {.address = at.address[lane], .bytes = size}); });

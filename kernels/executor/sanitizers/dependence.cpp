@@ -160,9 +160,10 @@ void DependenceCheck::judge_memory_races(std::vector<Diagnostic>& diagnostics, b
   }
 }
 
-void DependenceCheck::judge(std::vector<Diagnostic>& diagnostics, bool has_float_sums) const {
-  judge_memory_races(diagnostics, has_float_sums);
+void DependenceCheck::judge(std::vector<Diagnostic>& diagnostics, const RunFacts& facts) const {
+  judge_memory_races(diagnostics, facts.has_float_sums);
   judge_early_reads(diagnostics);
+  if (facts.uses_no_garbage && std::ranges::none_of(bindings_, is_undefined_workspace)) return;
   const auto change = run({.altered_cells = cells()}).first_change;
   // Host code may change the outputs from run to run with no help from garbage.
   if (change && !run({}).first_change) diagnostics.push_back(trace_garbage(*change));

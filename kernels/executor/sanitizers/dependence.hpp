@@ -12,6 +12,13 @@
 
 namespace attest::executor {
 
+// What the sanitizers have learnt of a run.
+struct RunFacts {
+  bool has_float_sums = false;
+  bool uses_no_garbage = true;  // in registers, LDS or private memory
+  bool is_order_free = true;    // no wave touched what another changed, unless a barrier lay between
+};
+
 class DependenceCheck {
  public:
   using Rerun = std::function<RunReport(std::span<const Binding>, const Probe&)>;
@@ -23,7 +30,7 @@ class DependenceCheck {
   void restore_buffers() const;
 
   // After a run that finished. Adds to its diagnostics, and raises those hazards that prove to matter.
-  void judge(std::vector<Diagnostic>& diagnostics, bool has_float_sums) const;
+  void judge(std::vector<Diagnostic>& diagnostics, const RunFacts& facts) const;
 
  private:
   struct Outcome {

@@ -14,22 +14,16 @@ void LdsReads::forget_up_to(uint32_t ticket) {
   reads_.erase(reads_.begin(), std::ranges::upper_bound(reads_, ticket, {}, &Read::ticket));
 }
 
-LdsReads::Overlap LdsReads::last_under(const LdsAccess& load) const {
+LdsReads::Overlap LdsReads::last_under(const LdsAccess& load, LaneMask changing) const {
   const uint32_t start = load.addresses[0];
   const uint32_t slot = load.addresses[1] - start;
-  for (auto read = reads_.rbegin(); read != reads_.rend() && load.lanes != 0; ++read) {
-    // Nearly every read lies elsewhere, and this loop is vectorised.
-    uint32_t near = 0;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const uint32_t first = read->access.addresses[lane];
-      near |= (first < start + slot * kLanes ? 1U : 0U) & (first + read->access.bytes > start ? 1U : 0U);
-    }
-    if (near == 0) continue;
+  for (auto read = reads_.rbegin(); read != reads_.rend() && changing != 0; ++read) {
+    if (!read->access.range.overlaps(load.range)) continue;
     for (LaneMask lanes = read->access.lanes; lanes != 0; lanes &= lanes - 1) {
       const uint32_t first = read->access.addresses[std::countr_zero(lanes)];
       const uint32_t end = std::min(first + read->access.bytes, start + slot * kLanes);
       for (uint32_t byte = std::max(first, start); byte < end; ++byte) {
-        if (has_lane(load.lanes, (byte - start) / slot) && (byte - start) % slot < load.bytes) return {&*read, byte};
+        if (has_lane(changing, (byte - start) / slot) && (byte - start) % slot < load.bytes) return {&*read, byte};
       }
     }
   }

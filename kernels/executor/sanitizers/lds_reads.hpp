@@ -4,16 +4,10 @@
 #include <cstdint>
 #include <vector>
 
+#include "attest/kernels/executor/sanitizers/lds_access.hpp"
 #include "attest/kernels/executor/wave.hpp"
 
 namespace attest::executor {
-
-// The bytes of LDS that one instruction touches.
-struct LdsAccess {
-  Row addresses;
-  LaneMask lanes = 0;
-  uint32_t bytes = 0;  // of each lane
-};
 
 class LdsReads {
  public:
@@ -34,8 +28,8 @@ class LdsReads {
   void forget_up_to(uint32_t ticket);
   void clear() { reads_.clear(); }
 
-  // The last read of a byte that `load` writes. A load's lanes lie at equal distances, in order.
-  Overlap last_under(const LdsAccess& load) const;
+  // The last read of a byte that `load` changes. A load's lanes lie at equal distances, in order.
+  Overlap last_under(const LdsAccess& load, LaneMask changing) const;
 
  private:
   std::vector<Read> reads_;  // in order

@@ -77,6 +77,7 @@ void MemoryRaces::go_through(const AccessLog& log) {
     }
     const auto& access = std::get<AccessLog::Access>(event);
     has_float_sums_ = has_float_sums_ || (access.kind == AtomicUpdate && !access.releases);
+    is_order_free_ = is_order_free_ && !access.acquires;
     for (; lane < access.end; ++lane) check_lane(log, access, log.lanes[lane]);
   }
 }
@@ -103,11 +104,12 @@ inline void MemoryRaces::check_dword(const AccessLog& log, const AccessLog::Acce
 
   for (uint32_t kinds = conflicts_of(access.kind); kinds != 0; kinds &= kinds - 1) {
     const auto kind = static_cast<AccessKind>(std::countr_zero(kinds));
-    for (const auto& cells : line[static_cast<size_t>(kind)]) {
+    for (const auto& cells : line.kinds[static_cast<size_t>(kind)]) {
       if (!cells) break;
       const Cell& earlier = (*cells)[place];
       const uint32_t shared = earlier.bytes & cell.bytes;
       if (shared == 0 || is_ordered(earlier)) continue;
+      is_order_free_ = false;
       // Two stores of one value give that value in either order.
       if (is_store(kind) && is_store(access.kind) && ((earlier.value ^ cell.value) & bits_of_bytes(shared)) == 0)
         continue;
@@ -115,14 +117,17 @@ inline void MemoryRaces::check_dword(const AccessLog& log, const AccessLog::Acce
     }
   }
 
-  for (auto& cells : line[static_cast<size_t>(access.kind)]) {
+  for (auto& cells : line.kinds[static_cast<size_t>(access.kind)]) {
     if (!cells) cells = std::make_unique<Cells>();
     Cell& kept = (*cells)[place];
     const bool is_superseded = kept.bytes == 0 || ((kept.bytes & ~cell.bytes) == 0 && is_ordered(kept));
-    if (!is_superseded && &cells != &line[static_cast<size_t>(access.kind)].back()) continue;
+    if (!is_superseded && &cells != &line.kinds[static_cast<size_t>(access.kind)].back()) continue;
+    line.has_forgotten |= !is_superseded;
     kept = cell;
     break;
   }
+  line.has_stores |= is_store(access.kind);
+  if (line.has_stores && line.has_forgotten) is_order_free_ = false;
 }
 
 void MemoryRaces::report(const AccessLog& log, const AccessLog::Access& access, uint64_t address, const Cell& earlier,

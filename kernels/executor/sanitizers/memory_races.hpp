@@ -35,6 +35,8 @@ class MemoryRaces {
 
   std::vector<Observation>& observations() { return observations_; }
   bool has_float_sums() const { return has_float_sums_; }  // by atomics, whose order decides the last bits
+  // Stricter than having no race: no wave may have seen or overwritten another's store with no barrier between.
+  bool is_order_free() const { return is_order_free_ && !dispatch_.program->has_global_atomics; }
 
  private:
   static constexpr uint64_t kLineBytes = 256;
@@ -48,8 +50,12 @@ class MemoryRaces {
     uint32_t bytes : 4 = 0;         // a bit for each
   };
   using Cells = std::array<Cell, kLineBytes / 4>;
-  // For each AccessKind, the last access and one that was not ordered with it. They are made when first needed.
-  using Line = std::array<std::array<std::unique_ptr<Cells>, 2>, 5>;
+  struct Line {
+    // For each AccessKind, the last access and one that was not ordered with it. They are made when first needed.
+    std::array<std::array<std::unique_ptr<Cells>, 2>, 5> kinds;
+    bool has_stores = false;
+    bool has_forgotten = false;  // an access that a third has pushed out
+  };
 
   void go_through(const AccessLog& log);
   void check_lane(const AccessLog& log, const AccessLog::Access& access, const AccessLog::Lane& lane);
@@ -71,6 +77,7 @@ class MemoryRaces {
   std::set<std::pair<uint32_t, const Region*>> reported_;
   std::vector<Observation> observations_;
   bool has_float_sums_ = false;
+  bool is_order_free_ = true;
 };
 
 }  // namespace attest::executor
