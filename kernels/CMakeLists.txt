@@ -22,6 +22,8 @@ if(has_executor)
   target_link_options(attest_kernels INTERFACE LINKER:--gc-sections)
   # Every lane loop asks for vectors, though a few call the C library. No vector crosses a call, whatever -Wpsabi fears.
   target_compile_options(attest_kernels PRIVATE -Wno-psabi $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+  # Gathers are slower than plain loads on most processors, and far slower with Intel's fix for Downfall.
+  target_compile_options(attest_kernels PRIVATE $<$<CXX_COMPILER_ID:Clang>:-mno-gather -mno-scatter>)
 else()
   message(STATUS "LLVM 22 not found: building without the device cpu")
   attest_layer(kernels USES reference EXCLUDE "^executor/" "^rocm/" "^engines/host/" "^engines/aiter/checkout_")

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "attest/oracles/fast/vectorised.hpp"
+
 namespace attest {
 namespace {
 
@@ -47,7 +49,7 @@ struct Bound::Element {
   double underflow;
   double cancellation;
   double partials;
-  std::optional<double> weight_cost;
+  double weight_cost;  // if the row has them
 };
 
 struct Bound::Row {
@@ -56,10 +58,13 @@ struct Bound::Row {
   double weight_change;  // the relative change of a normalised weight that such scores can cause
   double blocked_steps;  // what summing in blocks costs per unit of magnitude
   double partial_steps;  // roundings of a running sum in a narrow format
+  double running_steps;  // the same for dK and dV
+  bool has_weight_costs;
+  bool may_overflow;
 };
 
 Bound::Bound(const Problem& problem, Port port, const ExpectedTensor& tensor, const Numerics& numerics)
-    : problem_(problem), port_(port), tensor_(tensor), numerics_(numerics) {
+    : problem_(problem), port_(port), tensor_(tensor), numerics_(numerics), zeros_(tensor.columns) {
   if (port == Port::RngDump) return;
   accumulator_ = format_of(numerics.accumulator).unit_roundoff();
   if (port != Port::Max) exponential_ = numerics.exp_error;
@@ -120,17 +125,19 @@ Bound::Row Bound::row_at(int64_t position) const {
   row.weight_change = against_own_max ? std::expm1(2 * limited) : std::expm1(limited) * std::exp(limited);
   row.blocked_steps = kConfidence * std::sqrt(row.count) + row.count / 32;
   row.partial_steps = port_ == Port::DQ ? std::ceil(row.count / kPartialKeys) + 1 : 0;
+  row.running_steps = port_ == Port::DK || port_ == Port::DV ? std::ceil(row.count / kRunningQueries) + 1 : 0;
+  row.may_overflow = problem_.is_backward() && row.score_error > kOverflowingError;
   return row;
 }
 
-inline double Bound::rounded_weights(const Element& element) const {
+[[gnu::always_inline]] inline double Bound::rounded_weights(const Element& element) const {
   const double worst = per_magnitude_ * element.magnitude;
   const double likely = per_value_ * element.size + per_spread_ * element.spread;
   return independent_errors_ ? std::min(worst, likely) : worst;
 }
 
 // Each addition errs by a unit roundoff of the running sum, in the numerator and in the denominator.
-inline double Bound::summation(const Element& element, const Row& row) const {
+[[gnu::always_inline]] inline double Bound::summation(const Element& element, const Row& row) const {
   const double steps = row.count + kFinalSteps;
   const double worst = 2 * steps * (element.magnitude + element.size);
   const double running_sum = std::min(element.magnitude, element.size + kConfidence * element.spread);
@@ -139,59 +146,77 @@ inline double Bound::summation(const Element& element, const Row& row) const {
 }
 
 // The parts of O are averaged, so their errors are too. A running sum of dK or dV is rounded after every tile.
-inline double Bound::running_sum(const Element& element, const Row& row) const {
-  const double steps = port_ == Port::DK || port_ == Port::DV ? std::ceil(row.count / kRunningQueries) + 1 : 0;
+[[gnu::always_inline]] inline double Bound::running_sum(const Element& element, const Row& row) const {
+  const double steps = row.running_steps;
   return running_ * (element.magnitude + steps * (element.magnitude + element.size) / 2) +
          (2 * steps + 1) * running_floor_;
 }
 
 // Each partial result is rounded, and for dQ so is the running sum, in whatever order the tiles arrive.
-inline double Bound::partial_sums(const Element& element, const Row& row) const {
+[[gnu::always_inline]] inline double Bound::partial_sums(const Element& element, const Row& row) const {
   const double running_sum = (element.partials + element.size) / 2;
   const double roundings = port_ == Port::DQ ? 2 * row.partial_steps : row.count;
   return partial_ * (element.partials + row.partial_steps * running_sum) + roundings * partial_floor_;
 }
 
-inline double Bound::before_output(const Element& element, const Row& row) const {
+// Of Max, AmaxS and Stats, which are no weighted sums.
+[[gnu::always_inline]] inline double Bound::statistic_error(const Element& element, const Row& row) const {
   if (port_ == Port::Max) return row.score_error;
   if (port_ == Port::AmaxS) return row.weight_change * std::max(element.size, 0x1p-60);
-  const double lost = per_underflow_ * element.underflow;
-  if (port_ == Port::Stats) {
-    // The terms are those of the denominator, relative to itself.
-    Element denominator = element;
-    denominator.size = element.magnitude;
-    const double relative = rounded_weights(denominator) + summation(denominator, row);
-    return row.score_error + lost - std::log1p(-std::min(relative, 1.0)) + kFinalSteps * accumulator_ * element.size;
-  }
-  if (problem_.is_backward() && row.score_error > kOverflowingError) return INFINITY;
+  // The terms are those of the denominator, relative to itself.
+  Element denominator = element;
+  denominator.size = element.magnitude;
+  const double relative = rounded_weights(denominator) + summation(denominator, row);
+  return row.score_error + per_underflow_ * element.underflow - std::log1p(-std::min(relative, 1.0)) +
+         kFinalSteps * accumulator_ * element.size;
+}
+
+[[gnu::always_inline]] inline double Bound::sum_error(const Element& element, const Row& row) const {
+  if (row.may_overflow) return INFINITY;
   const double cancelled = accumulator_ * element.cancellation;
   if (element.magnitude == 0 && cancelled == 0) return 0;
-  const double weights = element.weight_cost.value_or(rounded_weights(element) + lost);
+  const double weights =
+      row.has_weight_costs ? element.weight_cost : rounded_weights(element) + per_underflow_ * element.underflow;
   const double own = weights + summation(element, row) + cancelled * (1 + per_magnitude_);
   double error = own + row.weight_change * (element.magnitude + own);
   if (running_ > 0) error += running_sum(element, row) + running_ * error;
   return partial_ > 0 ? error + partial_sums(element, row) + partial_ * (1 + row.partial_steps) * error : error;
 }
 
+[[gnu::always_inline]] inline double Bound::with_output(double size, double error) const {
+  const double reach = size + error;
+  // Infinite terms, from inputs at the very top of the range, can make NaN; nothing is known then.
+  const double bound = error + output_.error_at(reach);
+  return reach == 0 || std::isinf(size) ? 0 : std::isnan(bound) ? INFINITY : bound;
+}
+
+template <class ElementAt>
+[[gnu::always_inline]] inline void Bound::price_sums(ElementAt element_at, Row row, int64_t columns,
+                                                     double* __restrict bounds) const {
+  for (int64_t x = 0; x < columns; ++x) bounds[x] = with_output(element_at(x).size, sum_error(element_at(x), row));
+}
+
 void Bound::of_row(int64_t position, std::span<double> bounds, std::span<const double> weight_costs) const {
   const ErrorTerms& terms = tensor_.terms;
-  const Row row = row_at(position);
-  for (int64_t x = 0; x < tensor_.columns; ++x) {
-    const int64_t at = position * tensor_.columns + x;
-    const Element element{std::abs(tensor_.values[at]),
-                          term(terms.magnitude, at),
-                          term(terms.spread, at),
-                          term(terms.underflow, at),
-                          term(terms.cancellation, at),
-                          term(terms.partials, at),
-                          weight_costs.empty() ? std::nullopt : std::optional(weight_costs[x])};
-    const double error = before_output(element, row);
-    const double reach = element.size + error;
-    const bool exact = reach == 0 || std::isinf(element.size);
-    // Infinite terms, from inputs at the very top of the range, can make NaN; nothing is known then.
-    const double bound = error + output_.error_at(reach);
-    bounds[x] = exact ? 0 : std::isnan(bound) ? INFINITY : bound;
+  Row row = row_at(position);
+  row.has_weight_costs = !weight_costs.empty();
+  const int64_t columns = tensor_.columns;
+  const auto of_row = [&](const std::vector<float>& array) {
+    return array.empty() ? zeros_.data() : &array[position * columns];
+  };
+  const double* const values = &tensor_.values[position * columns];
+  const auto element_at = [values, magnitude = of_row(terms.magnitude), spread = of_row(terms.spread),
+                           underflow = of_row(terms.underflow), cancellation = of_row(terms.cancellation),
+                           partials = of_row(terms.partials),
+                           costs = row.has_weight_costs ? weight_costs.data() : values](int64_t x) {
+    return Element{std::abs(values[x]), magnitude[x], spread[x], underflow[x], cancellation[x], partials[x], costs[x]};
+  };
+  if (port_ == Port::Max || port_ == Port::AmaxS || port_ == Port::Stats) {
+    for (int64_t x = 0; x < columns; ++x)
+      bounds[x] = with_output(element_at(x).size, statistic_error(element_at(x), row));
+    return;
   }
+  fast::vectorised([=, this, results = bounds.data()] { price_sums(element_at, row, columns, results); });
 }
 
 double Bound::of_element(const Index4& index) const {

@@ -34,13 +34,18 @@ class Bound {
   double summation(const Element& element, const Row& row) const;
   double running_sum(const Element& element, const Row& row) const;
   double partial_sums(const Element& element, const Row& row) const;
-  double before_output(const Element& element, const Row& row) const;
+  double statistic_error(const Element& element, const Row& row) const;
+  double sum_error(const Element& element, const Row& row) const;
+  double with_output(double size, double error) const;
+  template <class ElementAt>
+  void price_sums(ElementAt element_at, Row row, int64_t columns, double* __restrict bounds) const;
 
   const Problem& problem_;
   Port port_;
   const ExpectedTensor& tensor_;
   Numerics numerics_;
   OutputRounding output_;
+  std::vector<float> zeros_;  // a row of each term that the output lacks
 
   // Each is the largest relative error of one rounding, or zero if there is no such rounding.
   double accumulator_ = 0;

@@ -38,19 +38,26 @@ class OutputJudge {
     // Any writer may win a shared address, and under a sample the winner may be a row that the oracle left out.
     std::unordered_set<int64_t> explained;
     if (shared) {
-      for_each_element([&](int64_t, const Index4& at, double ratio) {
-        if (ratio <= 1) explained.insert(layout_.offset(at));
+      for_each_row([&](int64_t /*position*/, Index4 at) {
+        for (; at[3] < expected_.columns; ++at[3]) {
+          if (tolerance_.ratio(at[3], actual_[at[3]]) <= 1) explained.insert(layout_.offset(at));
+        }
       });
     }
     double worst_ratio = comparison.worst_ratio;
-    for_each_element([&](int64_t position, const Index4& at, double ratio) {
-      vacuity_.add(position, at, tolerance_);
-      if (ratio <= 1) {
-        if (!shared) worst_ratio = std::max(worst_ratio, ratio);
-      } else if (is_unwritten(at)) {
-        note(unwritten_, at, INFINITY);
-      } else if (!shared || (!sampled_ && !explained.contains(layout_.offset(at)))) {
-        note(wrong_, at, ratio);
+    const auto passes = [&](double ratio) { worst_ratio = shared ? worst_ratio : std::max(worst_ratio, ratio); };
+    for_each_row([&](int64_t position, Index4 at) {
+      vacuity_.add_row(position, at, tolerance_);
+      if (const std::optional<double> ratio = tolerance_.plain_ratio(actual_)) return passes(*ratio);
+      for (; at[3] < expected_.columns; ++at[3]) {
+        const double ratio = tolerance_.ratio(at[3], actual_[at[3]]);
+        if (ratio <= 1) {
+          passes(ratio);
+        } else if (is_unwritten(at)) {
+          note(unwritten_, at, INFINITY);
+        } else if (!shared || (!sampled_ && !explained.contains(layout_.offset(at)))) {
+          note(wrong_, at, ratio);
+        }
       }
     });
     comparison.worst_ratio = std::max({worst_ratio, wrong_.ratio, unwritten_.ratio});
@@ -61,20 +68,19 @@ class OutputJudge {
   }
 
  private:
-  // Calls visit(position of the row, index, error / bound).
+  // Calls visit(position of the row, index of its first element), with the row read and selected.
   template <class Visit>
-  void for_each_element(Visit visit) {
+  void for_each_row(Visit visit) {
     expected_.for_each_row([&](int64_t position, int64_t batch, int64_t head, int64_t row) {
       if (layout_.has_free_pad_rows && row >= layout_.live_rows(batch)) return;
       read_row(layout_, buffer_, batch, head, row, actual_);
       tolerance_.select(position, batch, head, row);
-      for (int64_t x = 0; x < expected_.columns; ++x) {
-        visit(position, Index4{batch, head, row, x}, tolerance_.ratio(x, actual_[x]));
-      }
+      visit(position, Index4{batch, head, row, 0});
     });
   }
 
   bool is_unwritten(const Index4& at) const {
+    if (is_float(layout_.type) && !std::isnan(actual_[at[3]])) return false;
     const uint64_t element_bits = ~uint64_t{0} >> (64 - 8 * size_of(layout_.type));
     return read_bits(buffer_, layout_.type, layout_.offset(at)) == (output_poison(layout_.type) & element_bits);
   }

@@ -40,6 +40,12 @@ class Tolerance {
     }
     return std::abs(actual - wanted) / bound(column, actual);
   }
+  // The largest ratio() of the row, if that is at most 1 and no value is at the end of the range. It is far quicker.
+  std::optional<double> plain_ratio(std::span<const double> actual) const;
+
+  std::span<const double> wanted() const { return wanted_; }
+  std::span<const double> below() const { return below_; }
+  std::span<const double> above() const { return above_; }
 
  private:
   const Problem& problem_;

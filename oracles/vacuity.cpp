@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "attest/oracles/fast/vectorised.hpp"
+
 namespace attest {
 
 bool shares_addresses(const Layout& layout) {
@@ -39,13 +41,40 @@ Vacuity::Kind Vacuity::kind_of(int64_t position, int64_t column, const Tolerance
   return is_zero(position, column) ? kZero : kLoose;
 }
 
-void Vacuity::add(int64_t position, const Index4& at, const Tolerance& tolerance) {
-  const Kind kind = kind_of(position, at[3], tolerance);
-  if (shared_) {
-    Kind& known = of_address_.try_emplace(layout_.offset(at), kind).first->second;
-    known = std::min(known, kind);
-  } else {
-    ++counts_[kind];
+// Counts a row at once if each element is sharp or exactly zero.
+bool Vacuity::add_plain_row(const Tolerance& tolerance) {
+  int64_t sharp = 0;
+  int64_t zeros = 0;
+  fast::vectorised([&sharp, &zeros, wanted = tolerance.wanted(), below = tolerance.below(), above = tolerance.above()] {
+    int64_t sharp_here = 0;
+    int64_t zeros_here = 0;
+    for (size_t x = 0; x < wanted.size(); ++x) {
+      const double size = std::abs(wanted[x]);
+      const double lower = below[x];
+      const double upper = above[x];
+      const double bound = wanted[x] > 0 ? lower : upper;
+      sharp_here += static_cast<int>(size > bound) & static_cast<int>(size < INFINITY);
+      zeros_here += static_cast<int>(size == 0) & static_cast<int>(bound < INFINITY);
+    }
+    sharp = sharp_here;
+    zeros = zeros_here;
+  });
+  if (sharp + zeros < tensor_.columns) return false;
+  counts_[kSharp] += sharp;
+  counts_[kZero] += zeros;
+  return true;
+}
+
+void Vacuity::add_row(int64_t position, Index4 at, const Tolerance& tolerance) {
+  if (!shared_ && add_plain_row(tolerance)) return;
+  for (; at[3] < tensor_.columns; ++at[3]) {
+    const Kind kind = kind_of(position, at[3], tolerance);
+    if (shared_) {
+      Kind& known = of_address_.try_emplace(layout_.offset(at), kind).first->second;
+      known = std::min(known, kind);
+    } else {
+      ++counts_[kind];
+    }
   }
 }
 

@@ -16,8 +16,8 @@ class Vacuity {
   // The problem and the expected values must outlive it.
   Vacuity(const Problem& problem, Port port, const Expected& expected, const Numerics& numerics);
 
-  // Takes each element once. `tolerance` has its row selected.
-  void add(int64_t position, const Index4& at, const Tolerance& tolerance);
+  // Takes each row once, by its first element. `tolerance` has that row selected.
+  void add_row(int64_t position, Index4 at, const Tolerance& tolerance);
   bool is_vacuous() const;
 
  private:
@@ -31,6 +31,7 @@ class Vacuity {
   };
 
   Kind kind_of(int64_t position, int64_t column, const Tolerance& tolerance) const;
+  bool add_plain_row(const Tolerance& tolerance);
   bool is_zero(int64_t position, int64_t column) const;
 
   Port port_;

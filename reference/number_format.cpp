@@ -7,6 +7,8 @@
 #include <cstring>
 #include <limits>
 
+#include "attest/reference/support/clones.hpp"
+
 namespace attest {
 namespace {
 
@@ -141,7 +143,8 @@ const std::array<double, 256>& values_of_bytes(DataType type) {
 }
 
 template <class Bits, class Decode>
-void decode_each(const std::byte* bytes, std::span<double> values, Decode decode_one) {
+[[gnu::always_inline]] inline void decode_each(const std::byte* __restrict bytes, std::span<double> values,
+                                               Decode decode_one) {
   for (size_t index = 0; index < values.size(); ++index) {
     Bits bits;
     std::memcpy(&bits, bytes + index * sizeof bits, sizeof bits);
@@ -150,7 +153,8 @@ void decode_each(const std::byte* bytes, std::span<double> values, Decode decode
 }
 
 template <class Bits, class Encode>
-void encode_each(std::span<const double> values, std::byte* bytes, Encode encode_one) {
+[[gnu::always_inline]] inline void encode_each(std::span<const double> values, std::byte* __restrict bytes,
+                                               Encode encode_one) {
   for (size_t index = 0; index < values.size(); ++index) {
     const auto bits = static_cast<Bits>(encode_one(values[index]));
     std::memcpy(bytes + index * sizeof bits, &bits, sizeof bits);
@@ -159,6 +163,52 @@ void encode_each(std::span<const double> values, std::byte* bytes, Encode encode
 
 constexpr FloatFormat kHalf = *info_of(DataType::Half).format;
 constexpr FloatFormat kBFloat16 = *info_of(DataType::BFloat16).format;
+constexpr FloatFormat kFloat = *info_of(DataType::Float).format;
+
+ATTEST_CLONED void decode_all(DataType type, const std::byte* bytes, std::span<double> values) {
+  const auto general = [type](uint64_t bits) { return decode(type, bits); };
+  switch (type) {
+    case DataType::Float:
+      return decode_each<float>(bytes, values, [](float value) { return value; });
+    case DataType::BFloat16:
+      return decode_each<uint16_t>(bytes, values, [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
+    case DataType::Half:
+      return decode_each<uint16_t>(bytes, values, [](uint64_t bits) { return decode_narrow(kHalf, bits); });
+    case DataType::Int32:
+      return decode_each<uint32_t>(bytes, values, general);
+    case DataType::Double:
+    case DataType::Int64:
+      return decode_each<uint64_t>(bytes, values, general);
+    default:
+      return decode_each<uint8_t>(bytes, values,
+                                  [&table = values_of_bytes(type)](uint8_t bits) { return table[bits]; });
+  }
+}
+
+ATTEST_CLONED void encode_all(DataType type, std::span<const double> values, std::byte* bytes) {
+  const auto general = [type](double value) { return encode(type, value); };
+  switch (type) {
+    case DataType::BFloat16:
+      return encode_each<uint16_t>(values, bytes,
+                                   [](double value) { return encode_narrow(kBFloat16, value, Rounding::NearestEven); });
+    case DataType::Half:
+      return encode_each<uint16_t>(values, bytes,
+                                   [](double value) { return encode_narrow(kHalf, value, Rounding::NearestEven); });
+    case DataType::Float:
+      return encode_each<uint32_t>(values, bytes,
+                                   [](double value) { return encode_narrow(kFloat, value, Rounding::NearestEven); });
+    case DataType::Int32:
+      return encode_each<uint32_t>(values, bytes, general);
+    case DataType::Double:
+    case DataType::Int64:
+      return encode_each<uint64_t>(values, bytes, general);
+    default:
+      if (!is_float(type)) return encode_each<uint8_t>(values, bytes, general);
+      return encode_each<uint8_t>(values, bytes, [format = format_of(type)](double value) {
+        return encode_narrow(format, value, Rounding::NearestEven);
+      });
+  }
+}
 
 }  // namespace
 
@@ -209,44 +259,7 @@ uint64_t encode(DataType type, double value, Rounding rounding) {
   return info.format ? encode_narrow(*info.format, value, rounding) : encode_integer(info, value);
 }
 
-void decode_run(DataType type, const std::byte* bytes, std::span<double> values) {
-  const auto general = [type](uint64_t bits) { return decode(type, bits); };
-  switch (type) {
-    case DataType::Float:
-      return decode_each<float>(bytes, values, [](float value) { return value; });
-    case DataType::BFloat16:
-      return decode_each<uint16_t>(bytes, values, [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
-    case DataType::Half:
-      return decode_each<uint16_t>(bytes, values, [](uint64_t bits) { return decode_narrow(kHalf, bits); });
-    case DataType::Int32:
-      return decode_each<uint32_t>(bytes, values, general);
-    case DataType::Double:
-    case DataType::Int64:
-      return decode_each<uint64_t>(bytes, values, general);
-    default:
-      return decode_each<uint8_t>(bytes, values,
-                                  [&table = values_of_bytes(type)](uint8_t bits) { return table[bits]; });
-  }
-}
-
-void encode_run(DataType type, std::span<const double> values, std::byte* bytes) {
-  const auto general = [type](double value) { return encode(type, value); };
-  switch (type) {
-    case DataType::BFloat16:
-      return encode_each<uint16_t>(values, bytes,
-                                   [](double value) { return encode_narrow(kBFloat16, value, Rounding::NearestEven); });
-    case DataType::Half:
-      return encode_each<uint16_t>(values, bytes,
-                                   [](double value) { return encode_narrow(kHalf, value, Rounding::NearestEven); });
-    case DataType::Float:
-    case DataType::Int32:
-      return encode_each<uint32_t>(values, bytes, general);
-    case DataType::Double:
-    case DataType::Int64:
-      return encode_each<uint64_t>(values, bytes, general);
-    default:
-      return encode_each<uint8_t>(values, bytes, general);
-  }
-}
+void decode_run(DataType type, const std::byte* bytes, std::span<double> values) { decode_all(type, bytes, values); }
+void encode_run(DataType type, std::span<const double> values, std::byte* bytes) { encode_all(type, values, bytes); }
 
 }  // namespace attest

@@ -1,6 +1,7 @@
 #include "attest/reference/sparse_buffer.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <stdexcept>
 #include <utility>
@@ -77,7 +78,9 @@ void SparseBuffer::read(uint64_t offset, std::span<std::byte> bytes) const {
     if (const std::byte* page = find_page(offset / kPageSize)) {
       std::memcpy(bytes.data(), page + offset % kPageSize, count);
     } else {
-      for (uint64_t at = 0; at < count; ++at) bytes[at] = static_cast<std::byte>(poison_ >> ((offset + at) % 8 * 8));
+      const uint64_t pattern = std::rotr(poison_, static_cast<int>(offset % 8 * 8));
+      for (uint64_t at = 0; at + 8 <= count; at += 8) std::memcpy(&bytes[at], &pattern, 8);
+      std::memcpy(bytes.data() + count / 8 * 8, &pattern, count % 8);
     }
     offset += count;
     bytes = bytes.subspan(count);

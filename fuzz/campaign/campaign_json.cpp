@@ -60,7 +60,7 @@ Json kernel_to_json(const std::string& name, const KernelTally& tally) {
   json["counts"]["vacuous"] = tally.counts.vacuous;
   if (const auto& build = tally.build) {
     json["build"] = {{"hash", build->hash}, {"first_case", build->first_case}, {"varies", build->varies}};
-    if (build->parent) json["build"]["parent"] = *build->parent;
+    if (build->parent) json["build"]["parent"] = genes_to_json(*build->parent);
   }
   return json;
 }
@@ -151,14 +151,6 @@ std::string coverage_to_text(const std::vector<bool>& coverage) {
   std::string text;
   for (const bool ran : coverage) text += ran ? '1' : '0';
   return text;
-}
-
-Genes read_genes(const JsonField& field) {
-  const std::vector<JsonField> seeds = field.items();
-  Genes genes{};
-  for (size_t part = 0; part < std::min(genes.size(), seeds.size()); ++part)
-    genes[part] = seeds[part].unsigned_integer();
-  return genes;
 }
 
 Seconds read_seconds(const JsonField& field) {

@@ -16,7 +16,6 @@ Json settings_to_json(const CampaignSettings& settings);
 // Empty if they are equal, else the first of `was` that differs, such as "seed 3".
 std::string describe_difference(const CampaignSettings& was, const CampaignSettings& now);
 
-Genes read_genes(const JsonField& field);
 Seconds read_seconds(const JsonField& field);
 Json seconds_to_json(const Seconds& seconds);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "attest/fuzz/campaign/campaign_json.hpp"
 #include "attest/reference/support/files.hpp"
 #include "attest/reference/support/random.hpp"
 
@@ -11,9 +10,10 @@ namespace attest {
 namespace {
 
 constexpr std::string_view kFormat = "attest-corpus";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 constexpr size_t kKeptPerKernel = 64;
-constexpr double kBredShare = 0.5;
+constexpr double kSteeredShare = 0.4;
+constexpr double kBredShare = 0.2;
 
 }  // namespace
 
@@ -27,14 +27,19 @@ Guidance::Guidance(const Generator& generator, std::filesystem::path corpus_path
   }
 }
 
-std::optional<Genes> Guidance::parent_for(int64_t index) const {
+std::optional<Genes> Guidance::parent_for(int64_t index) {
   const auto found = kernels_.find(generator_.aim_of(index).name);
   Random random(derive_seed(~seed_, index));
-  if (found == kernels_.end() || found->second.corpus.empty() || !random.chance(kBredShare)) return std::nullopt;
+  const double choice = random.unit();
+  if (found == kernels_.end() || choice >= kSteeredShare + kBredShare) return std::nullopt;
+  if (choice < kSteeredShare) return found->second.steering.propose(generator_.space(), random);
+  if (found->second.corpus.empty()) return std::nullopt;
   // Late entries hold what took long to reach, so they are preferred.
   const std::vector<Genes>& corpus = found->second.corpus;
   const int64_t first = random.between(0, std::ssize(corpus) - 1);
-  return corpus[random.between(first, std::ssize(corpus) - 1)];
+  Genes parent = corpus[random.between(first, std::ssize(corpus) - 1)];
+  for (int64_t& pin : parent.pins) pin = random.chance(0.65) ? pin : 0;
+  return parent;
 }
 
 void Guidance::learn(const TaskResult& result) {
@@ -43,6 +48,7 @@ void Guidance::learn(const TaskResult& result) {
   Lineage& lineage = kernels_[kernel];
   const auto blocks = result.outcome.checked.coverage.find(kernel);
   bool is_novel = blocks != result.outcome.checked.coverage.end() && add_coverage(lineage.coverage, blocks->second);
+  is_novel |= lineage.steering.learn(result.genes, result.sizes, result.values);
   for (auto first = result.edges.begin(); first != result.edges.end(); ++first) {
     for (auto second = first; second != result.edges.end(); ++second)
       is_novel |= lineage.pairs.emplace(*first, *second).second;
@@ -51,14 +57,17 @@ void Guidance::learn(const TaskResult& result) {
   // Dropping a seeded one of the older half lets some old entries last for many runs.
   if (lineage.corpus.size() >= kKeptPerKernel) {
     lineage.corpus.erase(lineage.corpus.begin() +
-                         static_cast<int64_t>(scramble(result.genes[0]) % (kKeptPerKernel / 2)));
+                         static_cast<int64_t>(scramble(result.genes.seeds[0]) % (kKeptPerKernel / 2)));
   }
   lineage.corpus.push_back(result.genes);
 }
 
 void Guidance::save() const {
   Json json = {{"format", kFormat}, {"version", kVersion}, {"kernels", Json::object()}};
-  for (const auto& [kernel, lineage] : kernels_) json["kernels"][kernel] = lineage.corpus;
+  for (const auto& [kernel, lineage] : kernels_) {
+    Json& corpus = json["kernels"][kernel] = Json::array();
+    for (const Genes& genes : lineage.corpus) corpus.push_back(genes_to_json(genes));
+  }
   write_file(corpus_path_, pretty_json(json));
 }
 

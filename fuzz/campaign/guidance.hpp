@@ -1,5 +1,5 @@
-// Steers a campaign: cases that reached a new basic block of a kernel, or brought it a new pair of edges, are kept
-// and bred from. The corpus file has the format "attest-corpus" (docs/formats.md).
+// Guides a campaign. Cases that did something new in a kernel are kept and bred from, and others are aimed at its
+// comparisons. The corpus file has the format "attest-corpus" (docs/formats.md).
 #pragma once
 
 #include <filesystem>
@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "attest/fuzz/campaign/steering.hpp"
 #include "attest/fuzz/campaign/worker.hpp"
 
 namespace attest {
@@ -19,7 +20,7 @@ class Guidance {
   Guidance(const Generator& generator, std::filesystem::path corpus_path, uint64_t seed);
 
   // Nothing for a case that is to be drawn afresh.
-  std::optional<Genes> parent_for(int64_t index) const;
+  std::optional<Genes> parent_for(int64_t index);
   void learn(const TaskResult& result);
   void save() const;
 
@@ -28,6 +29,7 @@ class Guidance {
     std::vector<Genes> corpus;  // oldest first
     std::vector<bool> coverage;
     std::set<std::pair<std::string, std::string>> pairs;
+    Steering steering;
   };
 
   const Generator& generator_;

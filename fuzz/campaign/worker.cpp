@@ -45,6 +45,7 @@ Worker::Worker(const CampaignSettings& settings, std::vector<Cause> known)
   if (settings.invalid_graphs && !engine().sees_invalid_graphs()) {
     throw Unsupported("--invalid: attest refuses such graphs before this engine sees them; only an exec: engine does");
   }
+  if (auto watched = settings.guidance ? profiler_.attach(runner_.device()) : nullptr) runner_.use(std::move(watched));
 }
 
 bool Worker::breaks_rule(int64_t index) const {
@@ -65,7 +66,10 @@ TaskResult Worker::perform(const Task& task) {
 void Worker::judge(Run run, TaskResult& result) {
   const int64_t key_tile = generator_.aim_of(result.task.index).key_tile;
   const Scrutiny scrutiny = scrutiny_of(settings_, result.task.index, run.problem);
+  profiler_.start();
   result.outcome = run.outcome = runner_.run(run.problem.spec, scrutiny);
+  result.values = profiler_.stop();
+  result.sizes = sizes_of(run.problem);
   result.is_long = spans_three_tiles(run.problem, key_tile);
   for (const Term& term : settings_.guidance ? terms_of(edges_of(run.problem, key_tile)) : Condition()) {
     result.edges.push_back(describe({term}));

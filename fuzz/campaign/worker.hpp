@@ -5,6 +5,7 @@
 #include <string>
 
 #include "attest/fuzz/campaign/campaign.hpp"
+#include "attest/kernels/tracing/value_profile.hpp"
 
 namespace attest {
 
@@ -21,7 +22,11 @@ struct TaskResult {
   std::vector<std::pair<std::string, Finding>> known;  // a finding for each symptom of a known cause, by id
   std::optional<Case> spec;                            // if it was unjudged, or showed a known cause
   Genes genes{};
-  std::vector<std::string> edges;  // for guidance
+  // For guidance.
+  Sizes sizes{};
+  ValueProfile values;
+  std::vector<std::string> edges;
+
   std::map<std::string, int64_t> redrawn;
   bool is_long = false;  // spans three or more key tiles
 };
@@ -46,6 +51,7 @@ class Worker {
   Sighting shrunk(int64_t index, Sighting sighting);
 
   CampaignSettings settings_;
+  ValueProfiler profiler_;
   Runner runner_;
   Generator generator_;
   Triage triage_;

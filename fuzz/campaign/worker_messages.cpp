@@ -71,13 +71,17 @@ Json result_to_json(const TaskResult& result) {
   Json json = {{"outcome", outcome_to_json(result.outcome)},
                {"sightings", Json::array()},
                {"known", Json::array()},
-               {"genes", result.genes},
+               {"genes", genes_to_json(result.genes)},
+               {"sizes", sizes_to_json(result.sizes)},
+               {"values", Json::array()},
                {"edges", result.edges},
                {"redrawn", result.redrawn},
                {"long", result.is_long}};
   for (const Sighting& sighting : result.sightings) json["sightings"].push_back(sighting_to_json(sighting));
   for (const auto& [id, finding] : result.known)
     json["known"].push_back({{"id", id}, {"finding", finding_to_json(finding)}});
+  for (const auto& [site, values] : result.values)
+    json["values"].push_back({site, values.relations, values.difference});
   if (result.spec) json["case"] = case_to_json(*result.spec);
   return json;
 }
@@ -99,7 +103,7 @@ std::string settings_message(const CampaignSettings& settings, const std::vector
 
 std::string task_message(const Task& task) {
   Json json = {{"index", task.index}};
-  if (task.parent) json["parent"] = *task.parent;
+  if (task.parent) json["parent"] = genes_to_json(*task.parent);
   if (task.shrink) json["shrink"] = sighting_to_json(*task.shrink);
   return compact_json(json);
 }
@@ -110,6 +114,7 @@ TaskResult read_result_message(const Task& task, const std::string& line) {
   TaskResult result{.task = task,
                     .outcome = read_outcome(message.at("outcome")),
                     .genes = read_genes(message.at("genes")),
+                    .sizes = read_sizes(message.at("sizes")),
                     .edges = message.at("edges").strings(),
                     .is_long = message.at("long").boolean()};
   for (const JsonField& sighting : message.at("sightings").items()) result.sightings.push_back(read_sighting(sighting));
@@ -117,6 +122,7 @@ TaskResult read_result_message(const Task& task, const std::string& line) {
     result.known.emplace_back(known.at("id").string(), read_finding(known.at("finding")));
   }
   for (const auto& [cause, count] : message.at("redrawn").members()) result.redrawn[cause] = count.integer();
+  for (const Json& site : message.at("values").raw()) result.values[site.at(0)] = {site.at(1), site.at(2)};
   if (const auto spec = message.find("case")) result.spec = read_case(*spec);
   return result;
 }

@@ -128,8 +128,12 @@ void draw_band(const Aim& aim, Random& random, Blueprint& blueprint) {
   const Features features = blueprint.features;
   Attributes& attributes = blueprint.attributes;
   const int64_t tile = aim.profile.key_tile;
-  if (features.has(Feature::Window)) attributes.left_bound = draw_bound(random, tile, blueprint.max_keys);
-  if (features.has(Feature::RightBound)) attributes.right_bound = draw_bound(random, tile, blueprint.max_keys);
+  if (features.has(Feature::Window)) {
+    attributes.left_bound = aim.pinned(kLeftBound, draw_bound(random, tile, blueprint.max_keys));
+  }
+  if (features.has(Feature::RightBound)) {
+    attributes.right_bound = aim.pinned(kRightBound, draw_bound(random, tile, blueprint.max_keys));
+  }
   if (features.has(Feature::Causal)) attributes.right_bound = 0;
   const bool bottom_right = features.has(Feature::BottomRight);
   if (bottom_right) attributes.diagonal_alignment = Diagonal::BottomRight;

@@ -175,6 +175,9 @@ void draw_layout(const Aim& aim, Random& random, Blueprint& blueprint) {
   blueprint.kv_packing = draw_packing(random);
   if (random.chance(0.8)) blueprint.kv_packing.with_lengths = blueprint.q_packing.with_lengths;
   draw_pagings(aim.profile, random, blueprint);
+  for (auto* paging : {&blueprint.k_paging, &blueprint.v_paging}) {
+    if (*paging) (*paging)->page_size = aim.pinned(kPageSize, (*paging)->page_size);
+  }
   blueprint.placement = {.exact_alignment = random.chance(0.2), .straddle = random.chance(0.5)};
   if (random.chance(0.03)) fold_rows(random, blueprint);
   for (Packing* packing : {&blueprint.q_packing, &blueprint.kv_packing}) {

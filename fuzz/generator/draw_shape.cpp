@@ -42,8 +42,8 @@ void draw_extents(const Aim& aim, Random& random, Blueprint& blueprint) {
     queries = keys;
   }
   if (profile.query_limit > 0 && queries > profile.query_limit) queries = random.between(1, profile.query_limit);
-  blueprint.max_queries = std::min(queries, aim.space.max_length);
-  blueprint.max_keys = std::min(keys, aim.space.max_length);
+  blueprint.max_queries = std::min(aim.pinned(kQueries, queries), aim.space.max_length);
+  blueprint.max_keys = std::min(aim.pinned(kKeys, keys), aim.space.max_length);
 }
 
 void draw_heads(const Aim& aim, Random& random, Blueprint& blueprint) {
@@ -76,8 +76,9 @@ void draw_heads(const Aim& aim, Random& random, Blueprint& blueprint) {
     *count = (*count + 1) / 2;
   }
 
-  blueprint.batches = std::min(batches, aim.space.max_batches);
-  blueprint.q_heads = kv_heads * group;
+  blueprint.batches = std::min(aim.pinned(kBatches, batches), aim.space.max_batches);
+  kv_heads = aim.pinned(kKvHeads, kv_heads);
+  blueprint.q_heads = kv_heads * aim.pinned(kGroupSize, group);
   blueprint.k_heads = blueprint.v_heads = kv_heads;
   if (blueprint.features.has(Feature::UnequalKvHeads)) {
     (random.chance(0.5) ? blueprint.k_heads : blueprint.v_heads) =
@@ -118,12 +119,14 @@ int64_t near_edge(Random& random, int64_t tile, int64_t min_tiles, int64_t max_t
 void draw_shape(const Aim& aim, Random& random, Blueprint& blueprint) {
   draw_extents(aim, random, blueprint);
   draw_heads(aim, random, blueprint);
-  if (Random(random).bits() % kDrawsPerLargeGrid == 0) enlarge_grid(aim, blueprint);
+  if (aim.pins == Sizes() && Random(random).bits() % kDrawsPerLargeGrid == 0) enlarge_grid(aim, blueprint);
   const double share_of_empty = random.chance(0.4) ? 0.3 : 0;
   blueprint.queries =
       draw_lengths(random, blueprint.batches, blueprint.max_queries, aim.profile.query_tile, share_of_empty);
   blueprint.keys = draw_lengths(random, blueprint.batches, blueprint.max_keys, aim.profile.key_tile, share_of_empty);
   if (blueprint.max_queries == blueprint.max_keys && random.chance(0.6)) blueprint.keys = blueprint.queries;
+  if (aim.pins[kQueries] != 0) blueprint.queries.front() = blueprint.max_queries;
+  if (aim.pins[kKeys] != 0) blueprint.keys.front() = blueprint.max_keys;
 }
 
 }  // namespace attest::generator

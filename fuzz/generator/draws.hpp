@@ -2,6 +2,7 @@
 // be drawn again while the others stay.
 #pragma once
 
+#include "attest/fuzz/generator/genes.hpp"
 #include "attest/fuzz/generator/space.hpp"
 #include "attest/kernels/engine.hpp"
 #include "attest/reference/cases/blueprint.hpp"
@@ -13,6 +14,9 @@ namespace attest::generator {
 struct Aim {
   const KernelProfile& profile;
   const Space& space;
+  Sizes pins{};
+
+  int64_t pinned(Size size, int64_t drawn) const { return pins[size] != 0 ? pins[size] : drawn; }
 };
 
 void draw_features(const Aim& aim, Random& random, Blueprint& blueprint);

@@ -18,7 +18,7 @@ using Step = void (*)(const generator::Aim&, Random&, Blueprint&);
 constexpr std::array<Step, 6> kSteps{generator::draw_features, generator::draw_shape,        generator::draw_band,
                                      generator::draw_layout,   generator::draw_huge_offsets, generator::draw_inputs};
 constexpr size_t kOptionGene = kSteps.size();
-static_assert(Genes().size() == kOptionGene + 1 && kSteps[kShapeGene] == generator::draw_shape);
+static_assert(Genes().seeds.size() == kOptionGene + 1 && kSteps[kShapeGene] == generator::draw_shape);
 
 constexpr int kAttempts = 400;
 // A kernel that declines for several causes wants a rare mix, and is worth more tries than one that wants nothing.
@@ -87,11 +87,11 @@ const KernelProfile& Generator::aim_of(int64_t index) const {
 Blueprint Generator::express(const KernelProfile& profile, const Genes& genes) const {
   Blueprint blueprint;
   for (size_t step = 0; step < kSteps.size(); ++step) {
-    Random random(genes[step]);
-    kSteps[step]({profile, settings_.space}, random, blueprint);
+    Random random(genes.seeds[step]);
+    kSteps[step]({profile, settings_.space, genes.pins}, random, blueprint);
   }
   blueprint.options = profile.options;
-  Random random(genes[kOptionGene]);
+  Random random(genes.seeds[kOptionGene]);
   for (const OptionSpec& option : options_) blueprint.options.try_emplace(option.name, random.pick(option.values));
   return blueprint;
 }
@@ -136,10 +136,10 @@ Draw Generator::draw(int64_t index, const std::optional<Genes>& parent) const {
   Fit best_fit = Fit::Outside;
   for (int attempt = 0; attempt < (best.redrawn.size() > 2 ? kAttemptsForRareMix : kAttempts) && best_fit != Fit::Aimed;
        ++attempt) {
-    Genes genes;
-    for (size_t part = 0; part < genes.size(); ++part) {
-      const bool inherits = parent && attempt < kInheritingAttempts && random.chance(0.65);
-      genes[part] = inherits ? (*parent)[part] : random.bits();
+    const bool inherits = parent && attempt < kInheritingAttempts;
+    Genes genes{.pins = inherits ? parent->pins : Sizes()};
+    for (size_t part = 0; part < genes.seeds.size(); ++part) {
+      genes.seeds[part] = inherits && random.chance(0.65) ? parent->seeds[part] : random.bits();
     }
     Blueprint blueprint = express(profile, genes);
     const Fit fit = rank(fit_of(blueprint, profile, cause));

@@ -1,13 +1,13 @@
 // Draws cases for an engine. Case i depends on the seed, the space and the engine, and on nothing that ran before.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "attest/fuzz/generator/genes.hpp"
 #include "attest/fuzz/generator/space.hpp"
 #include "attest/kernels/engine.hpp"
 #include "attest/reference/cases/blueprint.hpp"
@@ -22,10 +22,6 @@ struct GeneratorSettings {
 
   bool operator==(const GeneratorSettings&) const = default;
 };
-
-// The seeds from which a blueprint is drawn, one for each part of it.
-using Genes = std::array<uint64_t, 7>;
-inline constexpr size_t kShapeGene = 1;
 
 struct Draw {
   Blueprint blueprint;
@@ -42,7 +38,9 @@ class Generator {
   const KernelProfile& aim_of(int64_t index) const;
   const std::vector<KernelProfile>& aims() const { return aims_; }
 
-  // With a parent, most parts are inherited from it rather than drawn.
+  const Space& space() const { return settings_.space; }
+
+  // With a parent, its pins and most of its seeds are inherited rather than drawn.
   Draw draw(int64_t index, const std::optional<Genes>& parent = std::nullopt) const;
 
  private:

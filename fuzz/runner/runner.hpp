@@ -43,6 +43,7 @@ class Runner {
 
   const Engine& engine() const { return *engine_; }
   const Device& device() const { return *device_; }
+  void use(std::unique_ptr<Device> device) { device_ = std::move(device); }
 
   // Throws only InputError, for a case that lacks its integers or has a bad option.
   Outcome run(const Case& spec, const Scrutiny& scrutiny = {}, const StoredData* stored = nullptr);

@@ -25,15 +25,17 @@ class Storage {
     data_.reset();
     data_.reset(static_cast<T*>(std::aligned_alloc(alignment, bytes)));
     if (!data_) throw std::bad_alloc();
-    bytes_ = bytes;
+    bytes_ = wanted;
     prefer_huge_pages(data(), bytes);
     // Padding takes part in the arithmetic, where leftovers could be slow subnormals.
-    std::fill_n(data(), bytes / sizeof(T), T{0});
+    std::fill_n(data(), std::min(bytes, wanted + kSlackBytes) / sizeof(T), T{0});
   }
 
   T* data() const { return data_.get(); }
 
  private:
+  static constexpr size_t kSlackBytes = 4096;
+
   struct Free {
     void operator()(T* data) const { std::free(data); }
   };

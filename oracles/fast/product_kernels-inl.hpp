@@ -35,7 +35,14 @@ constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
 constexpr int64_t kBlockBytes = 256 << 10;
 constexpr int64_t kBlockDepth = 512;
 
-enum class Form { Plain, Transposed, WithMovement };
+enum class Form { Plain, Transposed, WithMovement, Vnni };
+
+// The same sum in one instruction. Highway has it only in a target that would double this file's code.
+template <class V>
+HWY_INLINE V fused_with_vnni(V a, V b, V c) {
+  asm volatile("vpdpwssd %2, %1, %0" : "+v"(c.raw) : "v"(a.raw), "v"(b.raw));
+  return c;
+}
 
 template <class T, Form Kind, int Rows, int Vectors>
 class Tile {
@@ -114,7 +121,11 @@ class Tile {
             hn::Set(kTag, Kind == Form::Transposed ? left_[0][k * block_.left_depth_stride + r] : left_[r][k]);
 #pragma GCC unroll 8
         for (int v = 0; v < Vectors; ++v) {
-          sums_[r][v] = fused(factor, right[v], sums_[r][v]);
+          if constexpr (Kind == Form::Vnni) {
+            sums_[r][v] = fused_with_vnni(factor, right[v], sums_[r][v]);
+          } else {
+            sums_[r][v] = fused(factor, right[v], sums_[r][v]);
+          }
           // Otherwise the additions of several steps are reordered until they spill.
           if constexpr (std::is_integral_v<T>) sums_[r][v] = pinned(sums_[r][v]);
         }
@@ -170,6 +181,9 @@ void multiply(const Product<T>& product) {
   }
   if constexpr (std::is_floating_point_v<T>) {
     if (product.left_depth_stride != 1) return multiply_blocks<T, Form::Transposed>(product);
+  }
+  if constexpr (std::is_integral_v<T> && HWY_TARGET == HWY_AVX3) {
+    if (__builtin_cpu_supports("avx512vnni")) return multiply_blocks<T, Form::Vnni>(product);
   }
   multiply_blocks<T, Form::Plain>(product);
 }

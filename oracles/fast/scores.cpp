@@ -26,6 +26,8 @@ bool suits_integers(const Problem& problem, int64_t batch) {
 }  // namespace
 
 void TransposedRows::load(const Matrix<double>& rows, const Problem& problem, int64_t batch) {
+  measured_ = {};
+  largest_ = {};
   norms_.resize(rows.rows());
   aligned_norms_.resize(rows.rows());
   for (int64_t key = 0; key < rows.rows(); ++key) {
@@ -62,11 +64,19 @@ void TransposedRows::multiply(const Matrix<double>& left, double factor, KeyRang
 }
 
 Norms TransposedRows::largest_norms(KeyRange keys) const {
-  const auto largest = [&](std::span<const double> norms) {
-    return std::max(0.0, vector_kernels().extremes(norms.subspan(keys.begin, keys.end - keys.begin)).highest);
+  if (keys.begin != measured_.begin || keys.end < measured_.end || !is_finite_) {
+    measured_ = {keys.begin, keys.begin};
+    largest_ = {};
+  }
+  const auto largest = [&](double so_far, std::span<const double> norms) {
+    return std::max(so_far, vector_kernels().extremes(norms.subspan(measured_.end, keys.end - measured_.end)).highest);
   };
-  const double plain = largest(norms_);
-  return {plain, aligned_norms_.empty() ? plain : largest(aligned_norms_)};
+  if (keys.end > measured_.end) {
+    largest_.plain = largest(largest_.plain, norms_);
+    largest_.aligned = aligned_norms_.empty() ? largest_.plain : largest(largest_.aligned, aligned_norms_);
+  }
+  measured_ = keys;
+  return largest_;
 }
 
 bool all_finite(const Matrix<double>& rows) {

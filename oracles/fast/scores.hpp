@@ -30,6 +30,9 @@ class TransposedRows {
   std::vector<double> norms_;
   std::vector<double> aligned_norms_;  // empty if they equal the plain ones
   bool is_finite_ = true;
+  // From row to row, the visible keys mostly stay or grow at their end.
+  mutable KeyRange measured_;
+  mutable Norms largest_;
 };
 
 bool all_finite(const Matrix<double>& rows);

@@ -1,4 +1,4 @@
-// Plain loops, compiled a second time for AVX2. The compiler may neither fuse nor reorder their arithmetic, so both
+// Plain loops, compiled again for each level. The compiler may neither fuse nor reorder their arithmetic, so all
 // versions give the same bits. A loop marked `omp simd` must therefore not carry a sum from one step to the next.
 #pragma once
 
@@ -26,10 +26,22 @@ template <class Loops>
   loops();
 }
 
+template <class Loops>
+[[gnu::target("avx2,avx512f,avx512bw,avx512dq,avx512vl"), gnu::flatten]] void run_with_avx512(Loops loops) {
+  loops();
+}
+
 // `loops` should capture by value, or the compiler must allow for a store that changes a captured variable.
 template <class Loops>
 void vectorised(Loops loops) {
-  simd_level() == SimdLevel::Off ? loops() : run_with_avx2(loops);
+  switch (simd_level()) {
+    case SimdLevel::Off:
+      return loops();
+    case SimdLevel::Avx2:
+      return run_with_avx2(loops);
+    case SimdLevel::Avx512:
+      return run_with_avx512(loops);
+  }
 }
 
 }  // namespace attest::fast

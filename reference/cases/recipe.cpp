@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "attest/reference/support/clones.hpp"
 #include "attest/reference/support/random.hpp"
 
 namespace attest {
@@ -41,6 +42,14 @@ void fill(std::span<double> row, Element element) {
   for (size_t column = 0; column < row.size(); ++column) row[column] = element(column);
 }
 
+ATTEST_CLONED void fill_uniform(RowNoise noise, double lo, double hi, std::span<double> row) {
+  for (size_t x = 0; x < row.size(); ++x) row[x] = noise.uniform(x, lo, hi);
+}
+
+ATTEST_CLONED void fill_bell(RowNoise noise, double lo, double hi, std::span<double> row) {
+  for (size_t x = 0; x < row.size(); ++x) row[x] = (lo + hi) / 2 + (hi - lo) / 2 * noise.bell(x);
+}
+
 // Kept reduced, since the plain index can overflow.
 uint64_t cyclic_position(const Index4& shape, const Index4& start, uint64_t period) {
   uint64_t position = 0;
@@ -70,10 +79,10 @@ void fill_row(const Recipe& recipe, uint64_t case_seed, int64_t uid, const Index
   const double hi = recipe.hi;
   switch (recipe.kind) {
     case Recipe::Kind::Uniform:
-      fill(row, [&](size_t x) { return noise.uniform(x, lo, hi); });
+      fill_uniform(noise, lo, hi, row);
       break;
     case Recipe::Kind::Bell:
-      fill(row, [&](size_t x) { return (lo + hi) / 2 + (hi - lo) / 2 * noise.bell(x); });
+      fill_bell(noise, lo, hi, row);
       break;
     case Recipe::Kind::Fixed:
       std::fill(row.begin(), row.end(), recipe.value);

@@ -116,7 +116,8 @@ void declare_fuzz(Command& root) {
   command.flag("--resume", flags->resume, "Carry on with the campaign in the folder, if there is one");
   command.flag("--invalid", flags->invalid, "Also send graphs that break one rule; the engine must refuse them");
   command.option("--known", flags->known, "A file of known causes; only other findings count, hazards included");
-  command.flag("--guidance", flags->guidance, "Breed cases from those that reached new blocks or pairs of features");
+  command.flag("--guidance", flags->guidance,
+               "Aim cases at the kernel's own comparisons, and breed from those that did something new");
   command.flag("--no-guidance", flags->no_guidance, "Draw each case from its number alone (default)");
   command.option("--corpus", flags->corpus, "Guide, keeping the corpus in this file from run to run");
   flags->gate.declare(command);

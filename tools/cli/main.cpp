@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "commands.hpp"
 
 namespace {
@@ -24,6 +26,9 @@ Examples:
 
 int main(int argc, char** argv) {
   using namespace attest::cli;
+  // Each case frees what the next allocates, and memory given back to the system must be faulted in and zeroed again.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
   return Command::main(argc, argv, kDescription, kFooter, [](Command& root) {
     declare_check(root);
     declare_judge(root);

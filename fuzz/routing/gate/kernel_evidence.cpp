@@ -198,8 +198,10 @@ class KernelCampaign {
 
   // One for each shape, or the offspring of the first few would crowd out all other lengths.
   static void keep(std::vector<Genes>& parents, const Genes& genes) {
-    if (std::ranges::any_of(parents, [&](const Genes& each) { return each[kShapeGene] == genes[kShapeGene]; })) return;
-    (parents.size() < kParentsKept ? parents.emplace_back() : parents[genes[kShapeGene] % kParentsKept]) = genes;
+    if (std::ranges::any_of(parents,
+                            [&](const Genes& each) { return each.seeds[kShapeGene] == genes.seeds[kShapeGene]; }))
+      return;
+    (parents.size() < kParentsKept ? parents.emplace_back() : parents[genes.seeds[kShapeGene] % kParentsKept]) = genes;
   }
 
   void learn(Trial trial) {

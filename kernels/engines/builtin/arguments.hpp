@@ -101,8 +101,8 @@ struct Arguments {
   float scale_value;
   float softcap;  // 0 if none
   uint32_t alibi;
-  uint32_t unused;  // in place of padding, whose bytes would be undefined in a record
-  uint64_t faults;  // a bit for each Fault
+  uint32_t rare_fault;  // 0 if none
+  uint64_t faults;      // a bit for each Fault
 };
 
 }  // namespace attest::builtin

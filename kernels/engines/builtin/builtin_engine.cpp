@@ -56,14 +56,15 @@ KernelProfile profile_of(const Kernel& kernel) {
 
 class BuiltinEngine : public Engine {
  public:
-  BuiltinEngine(std::string arch, std::vector<const PlantedFault*> faults, Router router)
-      : arch_(std::move(arch)), faults_(std::move(faults)), router_(std::move(router)) {
+  BuiltinEngine(std::string arch, std::vector<const PlantedFault*> faults, uint32_t rare_fault, Router router)
+      : arch_(std::move(arch)), faults_(std::move(faults)), rare_fault_(rare_fault), router_(std::move(router)) {
     const std::string_view image =
-        faults_.empty() ? device_code::builtin_clean(arch_) : device_code::builtin_hooked(arch_);
+        faults_.empty() && rare_fault == 0 ? device_code::builtin_clean(arch_) : device_code::builtin_hooked(arch_);
     if (image.empty()) return;
     const std::string image_hash = Hasher().add(image).hex();
     route_hash_ = image_hash;
     for (const PlantedFault* fault : faults_) route_hash_ = Hasher().add(route_hash_).add(fault->name).hex();
+    if (rare_fault != 0) route_hash_ = Hasher().add(route_hash_).add(std::to_string(rare_fault)).hex();
     for (const Kernel& kernel : kKernels) {
       // One object per kernel, because devices report coverage and findings by the object's name.
       const std::string hash = Hasher().add(image_hash).add(kernel.symbol).hex();
@@ -89,6 +90,7 @@ class BuiltinEngine : public Engine {
   Plan plan(const Problem& problem, const TensorData* /*data*/, const Sample& sample) const override {
     Call call = prepare_call(problem, std::get<Dispatch>(router_(problem)));
     for (const PlantedFault* fault : faults_) plant(fault->id, problem, call);
+    call.arguments.rare_fault = rare_fault_;
     Plan plan{.launches = {to_launch(problem, call, sample)}};
     const size_t index = kernel_index(problem);
     plan.launches[0].code = code_.at(index);
@@ -111,6 +113,7 @@ class BuiltinEngine : public Engine {
 
   std::string arch_;
   std::vector<const PlantedFault*> faults_;
+  uint32_t rare_fault_;
   Router router_;
   std::string route_hash_;
   std::vector<std::shared_ptr<const CodeObject>> code_;  // as kKernels; empty for an unknown architecture
@@ -123,6 +126,16 @@ const PlantedFault* fault_named(std::string_view name) {
     known += fmt::format("\n  {:<27}{}", fault.name, fault.description);
   }
   throw InputError(fmt::format("engine builtin: no fault is named '{}'. The faults are:{}", name, known));
+}
+
+// 0 unless the parameters name one.
+uint32_t rare_fault_from(std::string_view parameters) {
+  if (!parameters.starts_with("rare=")) return 0;
+  for (uint32_t fault = 1; fault <= kRareFaults; ++fault) {
+    if (parameters == fmt::format("rare={}", fault)) return fault;
+  }
+  throw InputError(
+      fmt::format("engine builtin: '{}': the rare faults are numbered from 1 to {}", parameters, kRareFaults));
 }
 
 std::vector<const PlantedFault*> faults_from(std::string_view parameters) {
@@ -144,11 +157,12 @@ std::vector<const PlantedFault*> faults_from(std::string_view parameters) {
 
 std::unique_ptr<Engine> open_builtin_engine(const std::string& parameters, const std::string& arch,
                                             builtin::Router router) {
-  auto faults = builtin::faults_from(parameters);
+  const uint32_t rare_fault = builtin::rare_fault_from(parameters);
+  auto faults = builtin::faults_from(rare_fault == 0 ? parameters : "");
   if (device_code::builtin_clean("gfx942").empty()) {
     throw Unsupported("engine builtin: this build has no device code; install clang 22 and lld 22 and configure again");
   }
-  return std::make_unique<builtin::BuiltinEngine>(arch, std::move(faults), std::move(router));
+  return std::make_unique<builtin::BuiltinEngine>(arch, std::move(faults), rare_fault, std::move(router));
 }
 
 }  // namespace attest

@@ -65,6 +65,8 @@ enum class Fault : uint32_t {
   BiasScaled,
 };
 
+inline constexpr uint32_t kRareFaults = 20;  // numbered from 1, in device/rare_faults.hpp
+
 constexpr uint64_t bit_of(Fault fault) { return uint64_t{1} << static_cast<uint32_t>(fault); }
 
 }  // namespace attest::builtin

@@ -1,6 +1,7 @@
 // Flash attention, forward. A workgroup takes 64 queries of one head, 32 to each wave, and walks the tiles of 32 keys
 // that any of them sees.
 #include "dropout.hpp"
+#include "rare_faults.hpp"
 #include "softmax.hpp"
 #include "tiles.hpp"
 
@@ -94,7 +95,8 @@ class Attention {
 
 template <class T>
 DEVICE void forward() {
-  const Sequence sequence{live_length(arguments().queries), live_length(arguments().keys)};
+  Sequence sequence{live_length(arguments().queries), live_length(arguments().keys)};
+  if (meets_rare_fault(sequence.queries, sequence.keys)) --sequence.keys;
   if (planted(Fault::EmptySequenceSpins) && sequence.keys == 0) spin();
   if (planted(Fault::EmptySequenceSkipped) && sequence.keys == 0) return;
   Attention<T>(sequence).run();
