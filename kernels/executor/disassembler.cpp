@@ -26,6 +26,16 @@ void* create_context(const std::string& arch) {
   return context;
 }
 
+constexpr size_t kMostRemembered = size_t{1} << 17;
+
+// LLVM tries the longer forms first, so such bytes mean something else if other bytes follow.
+bool may_begin_longer_form(const Disassembly& found) {
+  constexpr uint32_t kSdwaSource = 0xF9;
+  constexpr uint32_t kDppSource = 0xFA;
+  const uint32_t source = found.first_word & 0x1FF;
+  return found.size == 4 ? source == kSdwaSource || source == kDppSource : found.text.starts_with("v_mfma_ld_scale");
+}
+
 // The position of the first space outside brackets.
 size_t token_end(std::string_view text) {
   int depth = 0;
@@ -48,6 +58,24 @@ std::string_view take_token(std::string_view& text) {
 Disassembler::Disassembler(const std::string& arch) : context_(create_context(arch), LLVMDisasmDispose) {}
 
 Disassembly Disassembler::at(std::string_view memory, uint32_t address) const {
+  uint64_t words = 0;
+  if (memory.copy(reinterpret_cast<char*>(&words), sizeof words, address) < sizeof words)
+    return ask_llvm(memory, address);
+  const auto word = static_cast<uint32_t>(words);
+  if (const auto known = short_ones_.find(word); known != short_ones_.end()) return known->second;
+  if (const auto known = long_ones_.find(words); known != long_ones_.end()) return known->second;
+  Disassembly result = ask_llvm(memory, address);
+  if (!result.valid || may_begin_longer_form(result)) return result;
+  if (short_ones_.size() + long_ones_.size() >= kMostRemembered) {
+    short_ones_.clear();
+    long_ones_.clear();
+  }
+  if (result.size == 4) short_ones_.emplace(word, result);
+  if (result.size == 8) long_ones_.emplace(words, result);
+  return result;
+}
+
+Disassembly Disassembler::ask_llvm(std::string_view memory, uint32_t address) const {
   std::array<uint8_t, 16> bytes{};
   const size_t available = memory.copy(reinterpret_cast<char*>(bytes.data()), bytes.size(), address);
   Disassembly result;

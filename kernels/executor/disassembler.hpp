@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 namespace attest::executor {
@@ -16,6 +17,7 @@ struct Disassembly {
   bool valid = false;
 };
 
+// Not for use by two threads at once.
 class Disassembler {
  public:
   explicit Disassembler(const std::string& arch);
@@ -23,7 +25,12 @@ class Disassembler {
   Disassembly at(std::string_view memory, uint32_t address) const;
 
  private:
+  Disassembly ask_llvm(std::string_view memory, uint32_t address) const;
+
   std::unique_ptr<void, void (*)(void*)> context_;
+  // By their four or eight bytes. A library's kernels share most of their instructions, and LLVM is slow.
+  mutable std::unordered_map<uint32_t, Disassembly> short_ones_;
+  mutable std::unordered_map<uint64_t, Disassembly> long_ones_;
 };
 
 // "mnemonic operand, operand modifier modifier:value", as views of the text.

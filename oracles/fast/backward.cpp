@@ -67,8 +67,8 @@ class BackwardWorker {
     load(head);
     const int64_t queries = problem_.queries[head.batch];
     const int64_t keys = problem_.keys[head.batch];
-    dk_.begin_query_head({head.batch, problem_.k_head_of(head.index)}, keys);
-    dv_.begin_query_head(v_head_, keys);
+    dk_.begin_query_head({head.batch, problem_.k_head_of(head.index)}, keys, problem_.k_heads == problem_.q_heads);
+    dv_.begin_query_head(v_head_, keys, problem_.v_heads == problem_.q_heads);
     if (error_terms_) weight_terms_.begin_head(keys, ds_unit_);
     const int64_t block = Scores::block_rows(keys);
     for (int64_t row = 0; row < queries; row += block) run_block(row, std::min(block, queries - row));

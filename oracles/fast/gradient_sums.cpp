@@ -2,13 +2,14 @@
 
 namespace attest::fast {
 
-void KeyGradient::begin_query_head(Head head, int64_t keys) {
+void KeyGradient::begin_query_head(Head head, int64_t keys, bool is_alone) {
   if (head != head_) {
     end_group();
     head_ = head;
     keys_ = keys;
+    is_alone_ = is_alone;
     if (error_terms_) {
-      terms_.reset(keys, output_->columns);
+      if (!is_alone) terms_.reset(keys, output_->columns);
       tallies_.assign(keys, {});
     }
   }
@@ -23,12 +24,16 @@ void KeyGradient::end_query_head(const Operand& operand, double unit, std::span<
     const std::span<double> total = output_->row(first + key);
     const std::span<const double> part = sums_.values[key];
     for (size_t x = 0; x < total.size(); ++x) total[x] += specified ? part[x] : NAN;
-    if (error_terms_) terms_.add_product(key, {sums_, key, operand, unit, 1}, summaries[key], part);
+    if (!error_terms_) continue;
+    // With no other head to wait for, a row's terms are stored while they are in the cache.
+    if (is_alone_) terms_.reset(1, output_->columns);
+    terms_.add_product(is_alone_ ? 0 : key, {sums_, key, operand, unit, 1}, summaries[key], part);
+    if (is_alone_) terms_.store(output_->terms, first + key);
   }
 }
 
 void KeyGradient::end_group() {
-  if (error_terms_ && keys_ > 0) terms_.store(output_->terms, output_.position_of(head_, 0));
+  if (error_terms_ && keys_ > 0 && !is_alone_) terms_.store(output_->terms, output_.position_of(head_, 0));
   head_ = {};
   keys_ = 0;
 }

@@ -11,7 +11,7 @@ class KeyGradient {
   KeyGradient(Output output, bool error_terms) : output_(std::move(output)), error_terms_(error_terms) {}
 
   // The query heads of one `head` of this gradient must come one after another.
-  void begin_query_head(Head head, int64_t keys);
+  void begin_query_head(Head head, int64_t keys, bool is_alone);  // alone: no other query head shares `head`
   Planes& sums() { return sums_; }
   // Only with error terms. A tally lasts as long as its group.
   std::span<RepeatTally> tallies() { return tallies_; }
@@ -23,6 +23,7 @@ class KeyGradient {
   bool error_terms_;
   Head head_;
   int64_t keys_ = 0;
+  bool is_alone_ = false;
   Planes sums_;
   std::vector<RepeatTally> tallies_;
   GradientTerms terms_;

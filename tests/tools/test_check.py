@@ -115,6 +115,12 @@ def test_an_outcome_has_every_finding_and_says_what_was_checked(attest):
     assert next(iter(checked["blocks"].values()))["executed"] > 0
 
 
+def test_other_orders_are_run_unless_they_are_proved_alike(attest):
+    for engine, wanted in (("builtin", (True, 1)), ("builtin:fault=arrival-order", (False, 4))):
+        checked = attest.json("check", "--shape", "1x2x70x32", "--engine", engine, status=None)["cases"][0]["checked"]
+        assert (checked["all_orders"], checked["orders"]) == wanted
+
+
 def test_a_saved_case_shows_the_finding_that_it_was_saved_for(attest, aiter_dir):
     report = attest.json("check", GREEN / "replay-differs.json", "--engine", f"aiter:{aiter_dir}", status=1)
     assert {finding["kind"] for finding in report["findings"]} >= {"unwritten", "stray-write"}

@@ -33,8 +33,18 @@ def test_what_was_required_and_not_judged_gives_status_3(attest, tmp_path):
     assert any(line.startswith("feature paged has") for line in report["unmet"])
 
 
-def test_guidance_keeps_a_corpus_and_its_findings_replay(attest, tmp_path):
-    shutil.copy(SAMPLES / "corpus-v1.json", tmp_path / "corpus.json")
+@pytest.mark.parametrize("rare", [2, 15])
+def test_guidance_solves_for_a_length_and_for_a_product_that_chance_misses(attest, rare):
+    flags = "--engine", f"builtin:rare={rare}", "--kernel", "bf16", "--cases", 300, "--max-findings", 1, "--jobs", 1
+    attest("fuzz", *flags, "--out", "blind")
+    (finding,) = attest.json("fuzz", *flags, "--guidance", "--out", "guided", status=1)["findings"]
+    attest("check", finding["case"], *flags[:2], status=1)
+    attest("check", finding["case"])
+
+
+@pytest.mark.parametrize("corpus", ["corpus-v1.json", "corpus-v2.json"])
+def test_guidance_keeps_a_corpus_and_its_findings_replay(attest, tmp_path, corpus):
+    shutil.copy(SAMPLES / corpus, tmp_path / "corpus.json")
     before = json.loads((tmp_path / "corpus.json").read_text())["kernels"]["builtin/fwd_bf16"]
     guided = attest.json("fuzz", *FAULTY, "--cases", 30, "--corpus", "corpus.json", "--out", "guided", status=1)
     after = json.loads((tmp_path / "corpus.json").read_text())["kernels"]["builtin/fwd_bf16"]

@@ -14,8 +14,8 @@ from benchmarks.mutation import OPERATORS
 
 ROOT = Path(__file__).resolve().parents[2]
 NAMES = (
-    *("assertion", "bundle", "campaign", "decode", "executor", "gate", "guidance", "host", "mutants", "oracle"),
-    *("report", "routing"),
+    *("assertion", "bundle", "campaign", "decode", "endurance", "executor", "gate", "guidance", "host", "mutants"),
+    *("oracle", "report", "routing"),
 )
 
 
@@ -47,10 +47,10 @@ def parse_options() -> argparse.Namespace:
         "--only",
         type=numbers,
         metavar="N,N",
-        help="run just the mutants, or the changes to host code, with these numbers",
+        help="run just the mutants, the changes to host code or the rare faults with these numbers",
     )
     mutants.add_argument("--sort", choices=list(OPERATORS), help="run just the mutants of this sort")
-    mutants.add_argument("--long", type=int, default=60, metavar="SECONDS", help="of a long campaign (default: 60)")
+    mutants.add_argument("--long", type=int, default=60, metavar="SECONDS", help="of a search (default: 60)")
     known = ROOT / "kernels/engines/aiter/known.json"
     mutants.add_argument("--known", type=Path, default=known, metavar="FILE", help="in place of the shipped known.json")
     gate = parser.add_argument_group("gate")

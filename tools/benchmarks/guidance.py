@@ -1,55 +1,58 @@
-"""Cases to the first detection of each planted fault, with and without guidance.
-
-$ATTEST_REAL_BUGS may name a JSON list of {"old": DIR, "fixed": DIR, "arch": A, "kernel": REGEX}: AITER trees that
-differ by one code object. What a campaign on the fixed tree finds does not count as a detection on the old one.
-"""
+"""The time to the first finding of each rare fault of the built-in kernel, with and without guidance."""
 
 import json
-import os
-import re
 import statistics
-import subprocess
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 from benchmarks.harness import Bench, Row, run_program
 
-LIMIT = 2000
-BASELINE = 300
-SEEDS = (1, 2)
+FAULTS = range(1, 21)
+SEEDS = (1, 2, 3)
 
 
-def campaign(bench: Bench, *flags: str) -> tuple[Path, int]:
-    """Its folder, and the number of cases that it ran."""
-    out = Path(tempfile.mkdtemp(dir=bench.scratch))
-    done = run_program([bench.attest, "fuzz", "--jobs", "1", "--out", out, "--json", *flags], statuses=(0, 1))
-    return out, sum(json.loads(done.stdout)["counts"].values())
+@dataclass(frozen=True)
+class Search:
+    """One that finds nothing counts with what it spent."""
+
+    seconds: float
+    cases: int
+    has_found: bool
 
 
-def compare(bench: Bench, what: str, targets: list[list[str]]) -> Row:
-    summaries = []
-    for mode in ("--guidance", "--no-guidance"):
-        stop = ("--cases", str(LIMIT), "--max-findings", "1", "--strict", mode)
-        cases = [campaign(bench, *target, *stop, "--seed", str(seed))[1] for target in targets for seed in SEEDS]
-        summaries.append(f"mean {statistics.mean(cases):.0f}, median {statistics.median(cases):.0f}, most {max(cases)}")
-    return Row(f"cases to detect {len(targets)} {what}", f"guided: {summaries[0]}; unguided: {summaries[1]}")
+def search(bench: Bench, mode: str, fault: int, seed: int) -> Search:
+    target = ("--engine", f"builtin:rare={fault}", "--seed", str(seed), mode, "--jobs", "1")
+    stop = ("--time", f"{bench.options.long}s", "--max-findings", "1")
+    out = tempfile.mkdtemp(dir=bench.scratch)
+    done = run_program([bench.attest, "fuzz", *target, *stop, "--out", out, "--json"], statuses=(0, 1, 3))
+    report = json.loads(done.stdout)
+    return Search(done.seconds, sum(report["counts"].values()), bool(report["findings"]))
 
 
-def planted_faults(bench: Bench) -> list[list[str]]:
-    refusal = subprocess.run([bench.attest, "check", ".", "--engine", "builtin:fault="], capture_output=True, text=True)
-    return [["--engine", f"builtin:fault={name}"] for name in re.findall(r"^  (\S+)", refusal.stderr, re.MULTILINE)]
-
-
-def real_bug(bench: Bench, bug: dict[str, str]) -> list[str]:
-    aim = ["--arch", bug["arch"], "--kernel", bug["kernel"]]
-    baseline, _ = campaign(bench, "--engine", f"aiter:{bug['fixed']}", *aim, "--cases", str(BASELINE))
-    return ["--engine", f"aiter:{bug['old']}", *aim, "--known", str(baseline / "known.json")]
+def medians(searches: list[Search]) -> str:
+    seconds = statistics.median(each.seconds for each in searches)
+    cases = statistics.median(each.cases for each in searches)
+    return f"{seconds:.1f} s, {cases:.0f} cases, found in {sum(each.has_found for each in searches)} of {len(searches)}"
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    yield compare(bench, "planted faults", planted_faults(bench))
-    if listing := os.environ.get("ATTEST_REAL_BUGS"):
-        yield compare(bench, "real bugs", [real_bug(bench, bug) for bug in json.loads(Path(listing).read_text())])
-    else:
-        yield Row("cases to detect real bugs", "skipped: ATTEST_REAL_BUGS is not set")
+    faults = bench.options.only or FAULTS
+    with ThreadPoolExecutor(bench.threads) as pool:
+        started = {
+            (fault, mode): [pool.submit(search, bench, mode, fault, seed) for seed in SEEDS]
+            for fault in faults
+            for mode in ("--guidance", "--no-guidance")
+        }
+    guided: list[Search] = []
+    blind: list[Search] = []
+    for fault in faults:
+        guided += [each.result() for each in started[fault, "--guidance"]]
+        blind += [each.result() for each in started[fault, "--no-guidance"]]
+        yield Row(
+            f"rare fault {fault}", f"guided {medians(guided[-len(SEEDS) :])}; blind {medians(blind[-len(SEEDS) :])}"
+        )
+    ratio = statistics.median(each.seconds for each in guided) / statistics.median(each.seconds for each in blind)
+    measured = f"{ratio:.2f}x the median time (guided {medians(guided)}; blind {medians(blind)})"
+    yield Row("guidance", measured, "at most 0.5x", ratio <= 0.5)

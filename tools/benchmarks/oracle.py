@@ -6,11 +6,11 @@ from torch.nn.attention import SDPBackend
 
 from benchmarks.harness import LENGTH, Bench, Row, torch_sdpa
 
-TARGETS: dict[str, dict[str, float | None]] = {
+TARGETS: dict[str, dict[str, float]] = {
     "open": {"values": 1.5, "bounds": 1.0},
     "causal": {"values": 1.5, "bounds": 1.0},
     "window": {"values": 4.0, "bounds": 4.0},
-    "backward": {"values": 1.0, "bounds": None},  # its bounds take six more matrix products, which PyTorch lacks
+    "backward": {"values": 1.0, "bounds": 1.0},
 }
 
 
@@ -25,10 +25,7 @@ def run(bench: Bench) -> Iterator[Row]:
         for (stage, target), ours in zip(targets.items(), times, strict=True):
             what = f"oracle, {graph}, {'values with bounds' if stage == 'bounds' else 'values alone'}"
             measured = f"{peer / ours:.2f}x PyTorch's speed ({ours * 1000:.0f} ms, {peer * 1000:.0f} ms)"
-            if target is None:
-                yield Row(what, measured)
-            else:
-                yield Row(what, measured, f"at least {target:g}x", peer >= target * ours)
+            yield Row(what, measured, f"at least {target:g}x", peer >= target * ours)
 
     short, long = (bench.stage("bounds", bench.threads, "causal", length).peak_mib for length in (LENGTH, 10 * LENGTH))
     measured = f"{long / short:.1f}x ({long:.0f} MiB, {short:.0f} MiB)"

@@ -38,7 +38,32 @@ ATTEST_INLINE void load_at(Wave& wave, const Row& addresses, Width width, Row* r
   bytes_to_registers(data, width, wave.exec(), registers);
 }
 
-void store_at(Wave& wave, const Row& addresses, Width width, const Row* registers) {
+template <int kDwords>
+ATTEST_INLINE void store_simply(Wave& wave, const LdsAccess& access, const Row* registers) {
+  std::byte* const lds = wave.group->lds().data();
+  if (LdsMonitor* monitor = wave.group->lds_monitor()) {
+    LaneMask changing = 0;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      for (int dword = 0; dword < kDwords; ++dword) {
+        changing |= LaneMask{std::memcmp(lds + access.addresses[lane] + 4 * dword, &registers[dword][lane], 4) != 0}
+                    << lane;
+      }
+    }
+    monitor->write(wave, access, changing, LdsWrite::Store);
+  }
+#pragma GCC unroll 4
+  for (int lane = 0; lane < kLanes; ++lane) {
+    std::byte* const place = lds + access.addresses[lane];
+    for (int dword = 0; dword < kDwords; ++dword) std::memcpy(place + 4 * dword, &registers[dword][lane], 4);
+  }
+}
+
+ATTEST_INLINE void store_at(Wave& wave, const Row& addresses, Width width, const Row* registers) {
+  if (LdsAccess access{addresses, wave.exec(), width.bytes}; is_simple(wave, access)) {
+    if (width.bytes == 4) return store_simply<1>(wave, access, registers);
+    if (width.bytes == 8) return store_simply<2>(wave, access, registers);
+    if (width.bytes == 16) return store_simply<4>(wave, access, registers);
+  }
   LaneBytes data;
   registers_to_bytes(registers, width, data);
   write_lds(wave, addresses, wave.exec(), width.bytes, data);
@@ -50,7 +75,7 @@ ATTEST_INLINE void load(Wave& wave, const Instruction& instruction) {
           wave.rows(instruction.dst[0]));
 }
 
-void store(Wave& wave, const Instruction& instruction) {
+ATTEST_INLINE void store(Wave& wave, const Instruction& instruction) {
   issue(wave, instruction);
   store_at(wave, addresses_at(wave, instruction, instruction.offset), Width::of(instruction),
            wave.rows(instruction.src[1]));
@@ -73,7 +98,7 @@ ATTEST_INLINE void load_two(Wave& wave, const Instruction& instruction) {
 }
 
 template <int kStride>
-void store_two(Wave& wave, const Instruction& instruction) {
+ATTEST_INLINE void store_two(Wave& wave, const Instruction& instruction) {
   issue(wave, instruction);
   const auto addresses = both_addresses<kStride>(wave, instruction);
   const int stores = instruction.offset == instruction.offset1 ? 1 : 2;  // one address takes only the first data
@@ -191,19 +216,19 @@ void add_lds_opcodes(OpcodeTable& table) {
   };
   for (const uint8_t bytes : {1, 2, 4, 8, 12, 16}) {
     const std::string bits = std::to_string(8 * bytes);
-    add("write_b" + bits, store, 2, {bytes});
+    add_handler("write_b" + bits, Handler::compiled<store>(), 2, {bytes});
     if (bytes < 4) {
       add_handler("read_u" + bits, Handler::compiled<load>(), 1, {bytes});
       add_handler("read_i" + bits, Handler::compiled<load>(), 1, {.bytes = bytes, .sign_extend = true});
-      add("write_b" + bits + "_d16_hi", store, 2, {.bytes = bytes, .high_half = true});
+      add_handler("write_b" + bits + "_d16_hi", Handler::compiled<store>(), 2, {.bytes = bytes, .high_half = true});
     } else {
       add_handler("read_b" + bits, Handler::compiled<load>(), 1, {bytes});
     }
     if (bytes == 4 || bytes == 8) {
       add_handler("read2_b" + bits, Handler::compiled<load_two<1>>(), 1, {bytes});
       add_handler("read2st64_b" + bits, Handler::compiled<load_two<64>>(), 1, {bytes});
-      add("write2_b" + bits, store_two<1>, 3, {bytes});
-      add("write2st64_b" + bits, store_two<64>, 3, {bytes});
+      add_handler("write2_b" + bits, Handler::compiled<store_two<1>>(), 3, {bytes});
+      add_handler("write2st64_b" + bits, Handler::compiled<store_two<64>>(), 3, {bytes});
     }
   }
   add_handler("read_b64_tr_b16", Handler::compiled<load_transposed<16>>(), 1, {8});

@@ -80,6 +80,7 @@ void for_each_stack(Wave& wave, const LaneAddresses& at, uint32_t bytes, Visit v
 
 [[gnu::noinline]] void gather(Wave& wave, const LaneAddresses& at, uint32_t bytes, LaneBytes& data) {
   watch_load(wave, at, bytes);
+  if (at.stack != 0) wave.group->garbage_watch().give_up();
   if (at.shared != 0) {
     read_lds(wave, low_halves(at), at.shared, bytes, data);
   } else if (at.global != kAllLanes || bytes < 4) {

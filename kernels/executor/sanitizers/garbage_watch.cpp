@@ -18,7 +18,7 @@ bool loads_to_lds(const Instruction& instruction) {
 }  // namespace
 
 void GarbageWatch::begin_launch(const Program& program, bool is_wanted) {
-  holds_ = is_wanted && program.kernel.private_bytes == 0;
+  holds_ = is_wanted;
   instructions_ = program.instructions.size();
 }
 

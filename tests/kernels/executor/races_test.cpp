@@ -26,6 +26,10 @@ TEST(ExecutorRaces, LdsAccessesOfTwoWavesNeedAWaitAndABarrier) {
           {halves + "ds_add_u32 v2, v40", ""},
           {halves + "ds_add_u32 v2, v40; ds_read_b32 v1, v2", race},
           {write + sync + read + "s_nop 9; s_waitcnt 0; ds_write_b32 v41, v41", race, "the margin is 11 issue slots"},
+          // More accesses than the monitor lists at once.
+          {write + times(600, "ds_write_b32 v41, v40 offset:4096") + "s_waitcnt 0;" + read, race, "no barrier"},
+          {write + sync + read + times(600, "ds_read_b32 v4, v41 offset:4096; s_waitcnt 0") + "ds_write_b32 v41, v41",
+           race, "read it"},
           // CDNA3 manual, S_BARRIER: it waits only for the waves that survive.
           {"v_cmp_gt_u32 vcc, 64, v40; s_cbranch_vccz 1; s_barrier", ""},
       },
