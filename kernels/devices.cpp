@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cstdlib>
+
 #include "attest/kernels/architecture.hpp"
 #include "attest/kernels/device.hpp"
 #include "attest/kernels/gpu/gpu_device.hpp"
@@ -16,7 +19,12 @@ std::unique_ptr<Device> open_cpu(const std::string& arch, [[maybe_unused]] const
     throw InputError("unknown architecture '" + arch + "': the device cpu runs " + architecture_names());
   }
 #ifdef ATTEST_HAS_EXECUTOR
-  return executor::open_executor({.arch = found->id, .exact_mfma = settings.exact_mfma});
+  // The oracle reads the same variable, and refuses a name or a level that is wrong.
+  const char* const given = std::getenv("ATTEST_SIMD");
+  const std::string_view simd = given != nullptr ? given : "";
+  using enum executor::HostLevel;
+  const auto level = std::min(executor::best_host_level(), simd == "off" ? Baseline : (simd == "avx2" ? Avx2 : Avx512));
+  return executor::open_executor({.arch = found->id, .level = level, .exact_mfma = settings.exact_mfma});
 #else
   throw Unsupported("the device cpu needs LLVM 22, which this build lacks");
 #endif

@@ -21,7 +21,7 @@ DEVICE bool meets_rare_fault(int queries, int keys) {
       args.left_bound == 150,
       keys - args.left_bound == 300,
       args.k.page_size == 48,
-      batch_id() == 9,
+      batch_id() == 9 && keys > 3,
       queries * keys >= 50'000 && queries * keys <= 50'100,
       multiply_24(keys * 1500, 1) != keys * 1500U,
       args.heads == 12 && keys == 70,
