@@ -27,13 +27,17 @@ class GlobalMemory {
   // Reads `kBytes` for every lane, to `data` in the order of the lanes.
   template <uint32_t kBytes>
   ATTEST_INLINE void read_all(const std::array<uint64_t, kLanes>& addresses, std::byte* data) {
-    for (int lane = 0; lane < kLanes;) {
-      read(addresses[lane], data + lane * kBytes, kBytes);
-      const Window<const std::byte> window = readable_;  // a copy, which no store can alias
-      const uint64_t starts = window.size < kBytes ? 0 : window.size - kBytes + 1;
-      for (++lane; lane < kLanes && addresses[lane] - window.address < starts; ++lane) {
-        std::memcpy(data + lane * kBytes, window.data + (addresses[lane] - window.address), kBytes);
+    constexpr int kRun = 16;
+    for (int first = 0; first < kLanes; first += kRun) {
+      read(addresses[first], data + first * kBytes, kBytes);
+      uint64_t gaps = 0;
+      for (uint64_t lane = 0; lane < kRun; ++lane) gaps |= addresses[first + lane] ^ (addresses[first] + lane * kBytes);
+      if (gaps == 0 && readable_.holds(addresses[first], kRun * kBytes)) {
+        std::memcpy(data + first * kBytes, readable_.data + (addresses[first] - readable_.address),
+                    size_t{kRun} * kBytes);
+        continue;
       }
+      for (int lane = first + 1; lane < first + kRun; ++lane) read(addresses[lane], data + lane * kBytes, kBytes);
     }
   }
 

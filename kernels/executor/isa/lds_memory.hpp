@@ -25,6 +25,8 @@ ATTEST_INLINE bool is_simple(Wave& wave, LdsAccess& access) {
     all_bits |= address;
   }
   access.range = {lowest, highest + access.bytes};
+  // Otherwise clang takes each address out of a vector register, which is slower than loading it.
+  asm volatile("" : : "r"(&access) : "memory");
   return access.lanes == kAllLanes && all_bits % 4 == 0 &&
          uint64_t{highest} + access.bytes <= wave.group->lds().size() &&
          !wave.group->dispatch().probe->spoils_early_reads;

@@ -127,8 +127,14 @@ ATTEST_INLINE bool load_simply(Wave& wave, const Instruction& instruction, const
   std::byte* const slots = wave.group->lds().data() + access.range.begin;
   if (LdsMonitor* monitor = wave.group->lds_monitor()) {
     Row changes;
-    ATTEST_EACH_LANE(lane)
-    changes[lane] = std::memcmp(slots + lane * kBytes, &data[lane * kBytes], kBytes) != 0 ? ~0U : 0;
+    std::array<uint32_t, size_t{kDwords} * kLanes> before;
+    std::memcpy(before.data(), slots, sizeof before);
+    const auto after = std::bit_cast<decltype(before)>(data);
+    ATTEST_EACH_LANE(lane) {
+      uint32_t differing = 0;
+      for (uint32_t i = 0; i < kDwords; ++i) differing |= before[lane * kDwords + i] ^ after[lane * kDwords + i];
+      changes[lane] = differing != 0 ? ~0U : 0;
+    }
     monitor->write(wave, access, pack_mask(changes), LdsWrite::Load);
   }
   std::memcpy(slots, data.data(), sizeof data);
