@@ -18,7 +18,7 @@ namespace {
 
 constexpr double kSaveSeconds = 2;
 // How far workers may run ahead of a slow case.
-constexpr int64_t kLookaheadPerJob = 64;
+constexpr int64_t kLookaheadPerJob = 512;
 
 // What is under way when the time is up may take this much longer.
 double grace_after(double seconds) { return std::clamp(seconds / 10, 5.0, 60.0); }

@@ -13,4 +13,5 @@ target_link_libraries(run_mfma PRIVATE attest_kernels GTest::gtest)
 add_test(NAME ExecutorMatrix.AgreesWithMmasim
   COMMAND sh -c [[exec "${ATTEST_PYTHON:-python3}" "$@"]] sh
           ${CMAKE_CURRENT_SOURCE_DIR}/agree_with_mmasim.py $<TARGET_FILE:run_mfma> 65536)
-set_tests_properties(ExecutorMatrix.AgreesWithMmasim PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(ExecutorMatrix.AgreesWithMmasim PROPERTIES
+  SKIP_RETURN_CODE 77 ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})

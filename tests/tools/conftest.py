@@ -94,6 +94,13 @@ def hosting(attest, cache):
 
 
 @pytest.fixture
+def hip_headers():
+    """conda-forge's toolchain has none."""
+    if not any(Path(root, "include/hip/hip_fp16.h").exists() for root in ("/usr", "/opt/rocm")):
+        pytest.skip("HIP's headers are not installed")
+
+
+@pytest.fixture
 def run(hosting):
     def under_attest(*command, arch="gfx942", launches=False, flags=(), **options):
         return hosting("run", "--arch", arch, *flags, *([] if launches else ["--setup"]), "--", *command, **options)

@@ -61,7 +61,7 @@ def test_a_decline_judges_nothing_and_fails_if_the_graph_was_claimed(attest, tmp
 
 def test_a_batch_beyond_4_gib_costs_little_memory(attest, tmp_path):
     (tmp_path / "far.json").write_text(dense_graph(4, 1, 256, batch_stride=3 << 28))
-    command = ["/usr/bin/time", "-f", "%M", *attest.command("check", tmp_path / "far.json", "--engine", "builtin")]
+    command = ["time", "-f", "%M", *attest.command("check", tmp_path / "far.json", "--engine", "builtin")]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert int(done.stderr.split()[-1]) < 256 * 1024
     attest("check", "far.json", "--engine", "builtin:fault=batch-offset-32", status=1)

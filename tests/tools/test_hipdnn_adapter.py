@@ -14,7 +14,7 @@ SERVED = {"type": ["float"], "head_size": [8]}
 @pytest.fixture(scope="module")
 def hipdnn(tmp_path_factory):
     backend = tmp_path_factory.mktemp("hipdnn") / "libhipdnn_backend.so"
-    subprocess.run(["g++", "-shared", "-fPIC", MOCK / "backend.cpp", "-o", backend], check=True)
+    subprocess.run(["clang++-22", "-shared", "-fPIC", MOCK / "backend.cpp", "-o", backend], check=True)
 
     def engine(*flags, quirk=""):
         command = python_engine("-m", "attest.adapters.hipdnn", *flags, MOCK_BACKEND=backend, MOCK_QUIRK=quirk)

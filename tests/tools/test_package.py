@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 
+import pytest
 from conftest import ROOT
 
 FAULTY_KERNELS = """
@@ -25,6 +26,8 @@ def run(*command, status=0, **options):
 
 
 def test_the_package_does_the_three_jobs_and_serves_a_cmake_project(attest, tmp_path):
+    if (ROOT / ".toolchain").exists():
+        pytest.skip("the .deb is made from Debian's toolchain")
     run("cpack", "--config", attest.path.parent / "CPackConfig.cmake", "-B", tmp_path)
     (package,) = tmp_path.glob("attest_*.deb")
     assert "libhdf5" in run("dpkg-deb", "--field", package, "Depends")

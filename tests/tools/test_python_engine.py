@@ -17,7 +17,7 @@ def engine(name):
 
 
 @pytest.fixture
-def library(hosting, run, tmp_path):
+def library(hosting, run, hip_headers, tmp_path):
     built = tmp_path.parent / "library.so"  # for all tests
     if not built.exists():
         run("hipcc", "-g", "-fPIC", "-c", STAND_INS / "library.hip", "-o", "library.o")

@@ -19,7 +19,7 @@ def needs(*flags, **env):
     return {name: (answer, text) for name, answer, text in (line.split("\t") for line in lines)}
 
 
-def test_each_missing_need_says_what_to_install():
+def test_each_missing_need_says_what_to_install(hip_headers):
     assert {answer for answer, _ in needs().values()} == {"yes"}
     bare = needs("-S", PATH="")
     for name, advice in {
@@ -77,7 +77,7 @@ def cache_misses(cache):
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_a_program_builds_runs_and_is_rebuilt_only_where_it_changed(hosting, run, tmp_path, arch):
+def test_a_program_builds_runs_and_is_rebuilt_only_where_it_changed(hosting, run, hip_headers, tmp_path, arch):
     cache = tmp_path / "cache"  # no other test may count in it
     hosting.environment["ATTEST_CACHE"] = str(cache)
     (tmp_path / "main.hip").write_text(MAIN)
@@ -96,7 +96,7 @@ def test_a_program_builds_runs_and_is_rebuilt_only_where_it_changed(hosting, run
     assert cache_misses(cache) == before + 1
 
 
-def test_a_failed_build_is_recorded_and_a_failed_probe_is_not(run, tmp_path):
+def test_a_failed_build_is_recorded_and_a_failed_probe_is_not(run, hip_headers, tmp_path):
     errors = tmp_path / "errors"
     options = {"env": {"ATTEST_COMPILE_ERRORS": str(errors)}, "status": None}
     assert run(
@@ -227,7 +227,7 @@ print(extension.counted(torch.empty(3, device="cuda")).tolist())
 """
 
 
-def test_a_torch_extension_builds_on_the_precompiled_header(python, cache, tmp_path):
+def test_a_torch_extension_builds_on_the_precompiled_header(python, hip_headers, cache, tmp_path):
     (tmp_path / "extension.hip").write_text(EXTENSION)
     (tmp_path / "kernel.hip").write_text(KERNEL)
     assert python(BUILD_AND_CALL, launches=True).stdout == "[0.0, 1.0, 2.0]\n"

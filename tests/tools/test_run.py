@@ -10,7 +10,7 @@ SOURCE = ROOT / "tests/tools/stand_ins/program.hip"
 
 
 @pytest.fixture
-def program(run):
+def program(run, hip_headers):
     def built_and_run(asked, arch="gfx942", **options):
         run("hipcc", "-g", "-c", SOURCE, "-o", "program.o", arch=arch)
         run("hipcc", "program.o", "-o", "program", arch=arch)

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from campaigns import FAULTY, state, wait_until
-from conftest import ROOT
+from conftest import ROOT, program
 
 
 def free_ports(count):
@@ -20,6 +20,7 @@ def free_ports(count):
 @pytest.fixture
 def slurm(attest, tmp_path_factory):
     """Runs a Slurm command against the cluster and returns what it printed."""
+    program("sbatch")
     folder = tmp_path_factory.mktemp("slurm")
     environment = attest.environment | {"SLURM_CONF": str(folder / "slurm.conf"), "ATTEST": str(attest.path)}
 

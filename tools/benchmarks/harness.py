@@ -43,7 +43,7 @@ def run_program(command: Sequence[str | Path], statuses: Sequence[int] = (0,)) -
     read_end, write_end = os.pipe()
     start = time.perf_counter()
     done = subprocess.run(
-        ["/usr/bin/time", "-f", "%M", "-o", f"/dev/fd/{write_end}", *command],
+        ["time", "-f", "%M", "-o", f"/dev/fd/{write_end}", *command],
         capture_output=True,
         text=True,
         pass_fds=[write_end],
