@@ -20,10 +20,10 @@ def cases_per_second(bench: Bench, jobs: int, seconds: int, *flags: str) -> floa
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    one = cases_per_second(bench, 1, SCALING_SECONDS)
+    one = cases_per_second(bench, 1, SCALING_SECONDS, "--engine", "builtin")
     for jobs, least in ((2, 1.8), (16, 12)):
         if jobs <= max(bench.threads, 2):
-            rate = cases_per_second(bench, jobs, SCALING_SECONDS)
+            rate = cases_per_second(bench, jobs, SCALING_SECONDS, "--engine", "builtin")
             measured = f"{rate:.0f} judged cases/s, {rate / one:.2f}x one job"
             yield Row(f"campaign, builtin, {jobs} jobs", measured, f"at least {least}x", rate >= least * one)
     for arch in ARCHS if bench.aiter else ():

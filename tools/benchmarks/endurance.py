@@ -13,7 +13,7 @@ def campaign(bench: Bench, cases: int) -> Finished:
     space = bench.scratch / "space.json"
     space.write_text(json.dumps({"format": "attest-fuzz-space", "version": 1} | SPACE))
     flags = ("--cases", str(cases), "--jobs", str(bench.threads), "--out", bench.scratch / str(cases), "--json")
-    return run_program([bench.attest, "fuzz", "--space", space, *flags], statuses=(0, 1, 3))
+    return run_program([bench.attest, "fuzz", "--engine", "builtin", "--space", space, *flags], statuses=(0, 1, 3))
 
 
 def run(bench: Bench) -> Iterator[Row]:
