@@ -193,6 +193,7 @@ Bound::Row Bound::row_at(int64_t position) const {
 template <class ElementAt>
 [[gnu::always_inline]] inline void Bound::price_sums(ElementAt element_at, Row row, int64_t columns,
                                                      double* __restrict bounds) const {
+#pragma omp simd
   for (int64_t x = 0; x < columns; ++x) bounds[x] = with_output(element_at(x).size, sum_error(element_at(x), row));
 }
 
