@@ -66,6 +66,8 @@ struct Bound::Row {
 Bound::Bound(const Problem& problem, Port port, const ExpectedTensor& tensor, const Numerics& numerics)
     : problem_(problem), port_(port), tensor_(tensor), numerics_(numerics), zeros_(tensor.columns) {
   if (port == Port::RngDump) return;
+  // An infinite gradient is a sum of terms that overflowed, and those give NaN in another order.
+  if (problem.is_backward()) of_infinity_ = INFINITY;
   accumulator_ = format_of(numerics.accumulator).unit_roundoff();
   if (port != Port::Max) exponential_ = numerics.exp_error;
   accumulator_floor_ = 2 * subnormal_error(numerics.accumulator, numerics);
@@ -187,7 +189,7 @@ Bound::Row Bound::row_at(int64_t position) const {
   const double reach = size + error;
   // Infinite terms, from inputs at the very top of the range, can make NaN; nothing is known then.
   const double bound = error + output_.error_at(reach);
-  return reach == 0 || std::isinf(size) ? 0 : std::isnan(bound) ? INFINITY : bound;
+  return reach == 0 ? 0 : std::isinf(size) ? of_infinity_ : std::isnan(bound) ? INFINITY : bound;
 }
 
 template <class ElementAt>

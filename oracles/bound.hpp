@@ -46,6 +46,7 @@ class Bound {
   Numerics numerics_;
   OutputRounding output_;
   std::vector<float> zeros_;  // a row of each term that the output lacks
+  double of_infinity_ = 0;    // the bound of an infinite value
 
   // Each is the largest relative error of one rounding, or zero if there is no such rounding.
   double accumulator_ = 0;

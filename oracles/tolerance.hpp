@@ -30,8 +30,8 @@ class Tolerance {
   double ratio(int64_t column, double actual) const {
     const double wanted = wanted_[column];
     if (actual == wanted || std::isnan(wanted)) return 0;
-    if (std::isnan(actual)) return problem_.is_backward() && std::isinf(below_[column]) ? 0 : INFINITY;
-    if (std::isinf(wanted)) return INFINITY;
+    if (problem_.is_backward() && std::isinf(below_[column])) return 0;
+    if (std::isnan(actual) || std::isinf(wanted)) return INFINITY;
     if (std::abs(actual) >= largest_) {
       // The end of the range stands for everything beyond it; a format with infinities may also give one of those.
       const double outward = std::signbit(actual) ? -wanted : wanted;

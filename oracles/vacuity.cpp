@@ -34,9 +34,10 @@ Vacuity::Kind Vacuity::kind_of(int64_t position, int64_t column, const Tolerance
   const double wanted = tolerance.wanted(column);
   // Nobody reads rng_dump at masked positions.
   if (std::isnan(wanted)) return port_ == Port::RngDump ? kZero : kOpen;
+  if (std::isinf(tolerance.bound(column, 0))) return kOpen;
   if (std::isinf(wanted)) return kZero;
   // A row outside the sample may have written last.
-  if (std::isinf(tolerance.bound(column, 0)) || (shared_ && sampled_)) return kOpen;
+  if (shared_ && sampled_) return kOpen;
   if (std::abs(wanted) > tolerance.bound(column, 0)) return kSharp;
   return is_zero(position, column) ? kZero : kLoose;
 }

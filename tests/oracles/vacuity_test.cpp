@@ -47,6 +47,24 @@ TEST(Vacuity, AGradientWhoseWeightsMayOverflowMayBeNan) {
   }
 }
 
+// Stats is rounded to fp32, here down by thousands, so the oracle's own exp(s - Stats) is infinite.
+TEST(Vacuity, AGradientThatOverflowsInTheOracleIsNotJudged) {
+  Blueprint blueprint = plain_blueprint({1, 2, 8}, {Feature::Backward});
+  blueprint.type = DataType::Float;
+  blueprint.attributes.scale = 0.3F;
+  blueprint.recipes[Port::Q] = blueprint.recipes[Port::K] = Recipe::fixed(133120);
+  Prepared run(blueprint);
+  const Expected expected = run.fast();
+  ASSERT_TRUE(std::isinf(expected.outputs.at(Port::DQ).values[0]));
+  run.store(expected);
+  const Layout& layout = run.problem.layout(Port::DQ);
+  write_row(layout, run.data.at(layout.uid), 0, 0, 0, std::vector<double>(8, NAN));
+  const Numerics exact{.accumulator = DataType::Double, .weights = DataType::Double};
+  const Comparison comparison = compare_output(run.problem, Port::DQ, expected, exact, run.data);
+  EXPECT_TRUE(comparison.mismatches.empty());
+  EXPECT_THAT(comparison.vacuous, Contains(Port::DQ));
+}
+
 TEST(Vacuity, ZerosNeverPassForAnOutputThatCountsAsJudged) {
   int passed = 0;
   for (int seed = 0; seed < case_count(300); ++seed) {
