@@ -58,7 +58,7 @@ bool make_affordable(Sizes& sizes, const SizeSet& settled) {
            static_cast<double>(sizes[kBatches] * sizes[kKvHeads] * sizes[kGroupSize]);
   };
   for (const Size size : {kBatches, kKvHeads, kGroupSize, kQueries, kKeys}) {
-    while (!settled[size] && sizes[size] > 1 && work() > kMostWork / 8) sizes[size] /= 2;
+    while (!settled[size] && sizes[size] > 1 && 8 * work() > kMostWork) sizes[size] /= 2;
   }
   return work() <= kMostWork;
 }

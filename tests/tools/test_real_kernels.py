@@ -105,6 +105,15 @@ def test_a_broken_kernel_is_a_regression(attest, hsa, kernel, code, edit):
     assert "regression" in gate(attest, hsa, kernel, edit(code), status=1)
 
 
+def test_a_division_that_is_right_for_small_numbers_is_a_regression(attest, aiter_dir):
+    # The quotient is a tile's number, and with this reciprocal it is one too small from 8,192 queries.
+    kernel = "gfx942/fmha_v3_fwd/MI300/fwd_hd192x128_bf16_rtz.co"
+    code = CodeObject(aiter_dir / kernel, "gfx942")
+    (scaling,) = (each for each in code.instructions if each.address == 0x66B8)
+    image = code.replaced({scaling: scaling.text.replace("0x4f7ffffe", "0x4f7bfffe")})
+    assert "regression" in gate(attest, aiter_dir, kernel, image, status=1)
+
+
 @pytest.mark.parametrize("edit", ["an added s_nop", "renamed registers"])
 def test_a_harmless_edit_passes_the_gate(attest, hsa, kernel, code, edit):
     verdicts = gate(attest, hsa, kernel, HARMLESS[edit](code, Random(0)), status=0)

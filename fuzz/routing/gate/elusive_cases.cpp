@@ -29,6 +29,22 @@ Draw draw_far_offset(const Drawing& drawing) {
   }
 }
 
+Genes with_large_size(int64_t turn, const Space& space, Random& random) {
+  const std::pair<Size, int64_t> limits[] = {{kQueries, space.max_length},
+                                             {kKeys, space.max_length},
+                                             {kBatches, space.max_batches},
+                                             {kKvHeads, space.max_heads},
+                                             {kGroupSize, space.max_heads}};
+  const auto [size, limit] = limits[turn % std::ssize(limits)];
+  Genes genes;
+  std::ranges::generate(genes.seeds, [&] { return random.bits(); });
+  genes.pins[kQueries] = random.between(1, 4);
+  genes.pins[kKeys] = random.between(2, 40);
+  if (size == kKvHeads || size == kGroupSize) genes.pins[kBatches] = genes.pins[kKvHeads] = 1;
+  genes.pins[size] = random.between(limit / 2 + 1, limit);
+  return genes;
+}
+
 std::map<int64_t, double> TailCensus::tails_of(const Problem& problem) const {
   std::map<int64_t, double> tails;
   for (size_t batch = 0; batch < problem.keys.size(); ++batch) {

@@ -27,6 +27,7 @@ constexpr int64_t kDrawsPerCase = 4;  // before it gives up
 constexpr int64_t kCasesToSeeRaces = 100;
 // Where head is right, base is run only now and then, once the change has been seen to alter an output.
 constexpr int64_t kCasesPerBaseRun = 3;
+constexpr int64_t kCasesPerLargeSize = 26;
 constexpr size_t kParentsKept = 32;
 constexpr size_t kBlocksNamed = 4;
 // Of a rewritten kernel's blocks, this much less than base's share of its own must run. Kernels have dead code.
@@ -92,6 +93,9 @@ class KernelCampaign {
 
   Draw draw_case(int64_t index, Random& random) const {
     const auto bred = [&](int64_t attempt) { return generator_.draw(index + (attempt << 32), parent_for(random)); };
+    if (has_changed_blocks() && index > 0 && index % kCasesPerLargeSize == 0) {
+      return generator_.draw(index, with_large_size(index / kCasesPerLargeSize, generator_.space(), random));
+    }
     if (is_elusive() && evidence_.cases >= goal_.cases && std::ssize(parents_) >= needed_blocks()) {
       return draw_far_offset([&](int64_t attempt) { return generator_.draw(index + (attempt << 32)); });
     }

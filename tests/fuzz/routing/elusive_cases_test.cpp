@@ -31,5 +31,23 @@ TEST(ElusiveCases, TheFirstDrawWithAFarOffsetIsTaken) {
   EXPECT_EQ(draw_far_offset(drawing).blueprint.max_keys, 5);
 }
 
+TEST(ElusiveCases, EachSizeIsLargeInItsTurn) {
+  const auto engine = open_engine("builtin", "gfx942");
+  const Generator generator(*engine, {});
+  Random random(0);
+  Sizes largest{};
+  for (int64_t turn = 0; turn < 10; ++turn) {
+    const Draw draw = generator.draw(turn, with_large_size(turn, generator.space(), random));
+    const Sizes sizes = sizes_of(resolve(build_case(draw.blueprint)));
+    std::ranges::transform(largest, sizes, largest.begin(), std::ranges::max);
+    EXPECT_LT(sizes[kQueries] * sizes[kKeys], 1'000'000);
+  }
+  EXPECT_GT(largest[kQueries], 10'000);
+  EXPECT_GT(largest[kKeys], 10'000);
+  EXPECT_GT(largest[kBatches], 32);
+  EXPECT_GT(largest[kKvHeads], 64);
+  EXPECT_GT(largest[kGroupSize], 64);
+}
+
 }  // namespace
 }  // namespace attest::routing

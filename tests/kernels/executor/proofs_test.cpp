@@ -88,7 +88,7 @@ TEST(ExecutorProofs, EveryOrderAgreesWhereTheProofHolds) {
            fmt::format("ds_write_b8 {}, {} offset:{};", place, value, offset + random.between(0, 3)),
            fmt::format("ds_read_b32 v1, {} offset:{}; s_waitcnt 0;", place, offset), "s_waitcnt 0; s_barrier;"});
     }
-    body = with_frame(body + "s_nop 0");
+    body = with_frame(body.append("s_nop 0"));
   }
   const auto code = assemble(Arch::Gfx950, bodies);
   int proved = 0;
