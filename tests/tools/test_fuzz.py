@@ -1,5 +1,6 @@
 """attest fuzz, and campaigns that are interrupted."""
 
+import contextlib
 import json
 import os
 import random
@@ -19,7 +20,11 @@ TINY = ("--space", GREEN / "tiny-space.json")
 
 
 def children(process):
-    return [int(pid) for pid in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()]
+    pids = []
+    for listing in Path(f"/proc/{process.pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):  # the thread has ended
+            pids += map(int, listing.read_text().split())
+    return pids
 
 
 def test_a_finding_is_shrunk_replays_and_passes_without_the_fault(attest):
