@@ -202,10 +202,8 @@ std::vector<Cut> repairs_for(const Blueprint& blueprint) {
   return repairs;
 }
 
-std::optional<Problem> admitted(const Problem& changed, const Term& term, const std::string& arch,
-                                const Admission& admits) {
-  if (admits(changed)) return changed;
-  const Blueprint blueprint = blueprint_of(changed);
+std::optional<Problem> repaired_to_fit(const Blueprint& blueprint, const Term& term, const std::string& arch,
+                                       const Admission& admits) {
   for (const Cut& repair : repairs_for(blueprint)) {
     Blueprint candidate = blueprint;
     repair(candidate);
@@ -228,12 +226,23 @@ std::optional<Problem> apply_cuts(const std::vector<Cut>& cuts, const Term& term
     auto changed = candidate == best ? std::nullopt : resolve_if_valid(build_case(candidate));
     const int64_t matches = changed ? term.matches(*changed, arch) : left;
     if (matches == 0) {
-      if (repairs-- > 0) changed = admitted(*changed, term, arch, admits);
+      if (repairs-- > 0 && !admits(*changed)) changed = repaired_to_fit(blueprint_of(*changed), term, arch, admits);
       if (changed && admits(*changed)) return changed;
     } else if (matches < left && (!strictly || admits(*changed))) {
       best = std::move(candidate);
       left = matches;
     }
+  }
+  return std::nullopt;
+}
+
+// A new size can make the graph invalid, as when rows that alias had all been empty.
+std::optional<Problem> resize_and_repair(const Term& term, const Problem& problem, const std::string& arch,
+                                         const Admission& admits) {
+  for (const Cut& cut : resizing_cuts(term)) {
+    Blueprint candidate = blueprint_of(problem);
+    cut(candidate);
+    if (!resolve_if_valid(build_case(candidate))) return repaired_to_fit(candidate, term, arch, admits);
   }
   return std::nullopt;
 }
@@ -248,6 +257,9 @@ std::optional<Problem> without(const Condition& condition, const Problem& proble
     for (const bool strictly : {true, false}) {
       if (auto changed = apply_cuts(cuts, term, problem, arch, admits, strictly)) return changed;
     }
+  }
+  for (const Term& term : condition) {
+    if (auto changed = resize_and_repair(term, problem, arch, admits)) return changed;
   }
   return std::nullopt;
 }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "attest/fuzz/generator/rule_breaker.hpp"
+#include "attest/fuzz/shrinker/cuts.hpp"
 #include "attest/fuzz/shrinker/shrinker.hpp"
 #include "attest/fuzz/triage/edges.hpp"
 #include "attest/fuzz/triage/removal.hpp"
@@ -49,6 +50,24 @@ const TwoKernels kEngine;
 
 Problem problem_at(const Generator& generator, int64_t index) {
   return resolve(build_case(generator.draw(index).blueprint));
+}
+
+TEST(Removal, AQueryIsGivenThoughTheEmptyRowsWouldAlias) {
+  Blueprint blueprint{.features = {Feature::RaggedQ}, .type = DataType::Half};
+  blueprint.q_heads = 2;
+  blueprint.qk_dim = blueprint.v_dim = 64;
+  blueprint.max_queries = 3;
+  blueprint.queries = {0};
+  blueprint.q_packing.first_row = 28;
+  blueprint.arrangements[Port::Q] = {AxisOrder::BSHD, {0, 0, -96, 0}};
+  const Problem problem = resolve(build_case(blueprint));
+  blueprint.queries = {1};
+  ASSERT_FALSE(resolve_if_valid(build_case(blueprint)));
+
+  const auto stays_ragged = [](const Problem& each) { return each.layout(Port::Q).storage == Storage::Ragged; };
+  const auto cured = without({{"queries", {"0"}}}, problem, "gfx942", stays_ragged);
+  ASSERT_TRUE(cured);
+  EXPECT_EQ(cured->queries, std::vector<int64_t>{1});
 }
 
 TEST(Generator, ACaseDependsOnlyOnTheSeedAndItsNumber) {
