@@ -35,7 +35,8 @@ def test_what_was_required_and_not_judged_gives_status_3(attest, tmp_path):
 
 @pytest.mark.parametrize("rare", [2, 15])
 def test_guidance_solves_for_a_length_and_for_a_product_that_chance_misses(attest, rare):
-    flags = "--engine", f"builtin:rare={rare}", "--kernel", "bf16", "--cases", 300, "--max-findings", 1, "--jobs", 1
+    # Guidance depends on timing, and takes from a hundred to several hundred cases for the product.
+    flags = "--engine", f"builtin:rare={rare}", "--kernel", "bf16", "--cases", 2000, "--max-findings", 1, "--jobs", 1
     attest("fuzz", *flags, "--out", "blind")
     (finding,) = attest.json("fuzz", *flags, "--guidance", "--out", "guided", status=1)["findings"]
     attest("check", finding["case"], *flags[:2], status=1)
