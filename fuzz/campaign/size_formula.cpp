@@ -14,7 +14,6 @@ using enum SizeTerm::Form;
 constexpr int kPairsTried = 4;
 constexpr int64_t kSteepest = int64_t{1} << 20;
 constexpr int64_t kLongestSearch = int64_t{1} << 16;
-constexpr int64_t kLargestPage = 1024;
 // In query-key pairs, as in the largest cases that are drawn blind.
 constexpr int64_t kMostWork = int64_t{1} << 20;
 
@@ -34,21 +33,6 @@ std::vector<SizeTerm> all_terms() {
     }
   }
   return terms;
-}
-
-int64_t limit_of(Size size, const Space& space, const Sizes& sizes) {
-  switch (size) {
-    case kBatches:
-      return space.max_batches;
-    case kKvHeads:
-      return space.max_heads / sizes[kGroupSize];
-    case kGroupSize:
-      return space.max_heads / sizes[kKvHeads];
-    case kPageSize:
-      return kLargestPage;
-    default:
-      return space.max_length;
-  }
 }
 
 // Halves what no goal depends on until the case costs no more than a large blind one. False if it still does.

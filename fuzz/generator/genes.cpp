@@ -24,6 +24,22 @@ Sizes sizes_of(const Problem& problem) {
           problem.layout(Port::K).page_size};
 }
 
+int64_t limit_of(Size size, const Space& space, const Sizes& sizes) {
+  constexpr int64_t kLargestPage = 1024;
+  switch (size) {
+    case kBatches:
+      return space.max_batches;
+    case kKvHeads:
+      return space.max_heads / sizes[kGroupSize];
+    case kGroupSize:
+      return space.max_heads / sizes[kKvHeads];
+    case kPageSize:
+      return kLargestPage;
+    default:
+      return space.max_length;
+  }
+}
+
 Sizes read_sizes(const JsonField& field) {
   Sizes sizes{};
   for (const auto& [name, value] : field.members()) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "attest/fuzz/generator/space.hpp"
 #include "attest/reference/problem.hpp"
 #include "attest/reference/support/json.hpp"
 
@@ -14,6 +15,9 @@ enum Size : uint8_t { kQueries, kKeys, kBatches, kKvHeads, kGroupSize, kLeftBoun
 using Sizes = std::array<int64_t, kSizeCount>;  // 0 for one that is absent
 
 Sizes sizes_of(const Problem& problem);
+
+// The most that the space allows for one size, given the others.
+int64_t limit_of(Size size, const Space& space, const Sizes& sizes);
 
 struct Genes {
   std::array<uint64_t, 7> seeds{};  // one for each part of the blueprint

@@ -226,8 +226,9 @@ std::optional<Problem> apply_cuts(const std::vector<Cut>& cuts, const Term& term
     auto changed = candidate == best ? std::nullopt : resolve_if_valid(build_case(candidate));
     const int64_t matches = changed ? term.matches(*changed, arch) : left;
     if (matches == 0) {
-      if (repairs-- > 0 && !admits(*changed)) changed = repaired_to_fit(blueprint_of(*changed), term, arch, admits);
-      if (changed && admits(*changed)) return changed;
+      if (admits(*changed)) return changed;
+      if (repairs-- <= 0) continue;
+      if (auto repaired = repaired_to_fit(blueprint_of(*changed), term, arch, admits)) return repaired;
     } else if (matches < left && (!strictly || admits(*changed))) {
       best = std::move(candidate);
       left = matches;
@@ -239,8 +240,9 @@ std::optional<Problem> apply_cuts(const std::vector<Cut>& cuts, const Term& term
 // A new size can make the graph invalid, as when rows that alias had all been empty.
 std::optional<Problem> resize_and_repair(const Term& term, const Problem& problem, const std::string& arch,
                                          const Admission& admits) {
+  const Blueprint blueprint = blueprint_of(problem);
   for (const Cut& cut : resizing_cuts(term)) {
-    Blueprint candidate = blueprint_of(problem);
+    Blueprint candidate = blueprint;
     cut(candidate);
     if (!resolve_if_valid(build_case(candidate))) return repaired_to_fit(candidate, term, arch, admits);
   }

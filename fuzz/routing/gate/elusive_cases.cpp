@@ -30,12 +30,11 @@ Draw draw_far_offset(const Drawing& drawing) {
 }
 
 Genes with_large_size(int64_t turn, const Space& space, Random& random) {
-  const std::pair<Size, int64_t> limits[] = {{kQueries, space.max_length},
-                                             {kKeys, space.max_length},
-                                             {kBatches, space.max_batches},
-                                             {kKvHeads, space.max_heads},
-                                             {kGroupSize, space.max_heads}};
-  const auto [size, limit] = limits[turn % std::ssize(limits)];
+  constexpr Size kInTurn[] = {kQueries, kKeys, kBatches, kKvHeads, kGroupSize};
+  const Size size = kInTurn[turn % std::ssize(kInTurn)];
+  Sizes ones;
+  ones.fill(1);
+  const int64_t limit = limit_of(size, space, ones);
   Genes genes;
   std::ranges::generate(genes.seeds, [&] { return random.bits(); });
   genes.pins[kQueries] = random.between(1, 4);
